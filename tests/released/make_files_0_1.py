@@ -2,7 +2,7 @@
 
 Run it with that commit's Python and R packages, never with later ones:
 
-    PYTHONPATH=<its checkout> R_LIBS=<library with its eelmbio> python -P make_files.py
+    PYTHONPATH=<its checkout> R_LIBS=<library with its eelmbio> python -P make_files_0_1.py
 """
 
 import contextlib

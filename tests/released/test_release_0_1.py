@@ -1,4 +1,4 @@
-"""What users stored with release 0.1.0 still opens whole. `make_files.py` made the files."""
+"""What users stored with release 0.1.0 still opens whole. `make_files_0_1.py` made the files."""
 
 import shutil
 from pathlib import Path
