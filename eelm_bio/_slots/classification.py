@@ -11,6 +11,7 @@ from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.classify import ClassifierModel, Prediction
 from eelm_bio._core.classify.features import match_inputs, names_or_numbers
 from eelm_bio._core.classify.markers import class_association
+from eelm_bio._core.classify.scoring import calibration_curve, roc_points
 from eelm_bio._core.classify.validation import class_codes, positive_code
 from eelm_bio._core.design import Design
 from eelm_bio._runtime.messages import listing
@@ -100,6 +101,24 @@ def scored_samples(adata: AnnData, key: str) -> tuple[Ints, Floats, int | None]:
     truth, named = _truth(adata, key), scores_of(adata, key)["metrics"].get("positive")
     proba = np.asarray(adata.obsm[f"{key}_proba"])
     return truth[truth >= 0], proba[truth >= 0], positive_code(class_names(adata, key), named)
+
+
+def curves_of(adata: AnnData, key: str) -> dict[str, Any]:
+    """The points of the ROC and calibration curves, for an interface that draws them itself.
+
+    `roc` maps a class's name to its `false_positive` and `true_positive` rates. `calibration` has
+    each bin's `predicted` probability, `observed` share and number of samples `n`.
+    """
+    names, (truth, proba, positive) = class_names(adata, key), scored_samples(adata, key)
+    priors = np.asarray(scores_of(adata, key)["model"]["priors"])
+    predicted, observed, _, counts = calibration_curve(truth, proba, priors, positive)
+    return {
+        "roc": {
+            names[code]: {"false_positive": false, "true_positive": true}
+            for code, (false, true) in roc_points(truth, proba, positive).items()
+        },
+        "calibration": {"predicted": predicted, "observed": observed, "n": counts},
+    }
 
 
 def class_evidence(adata: AnnData, key: str) -> tuple[Floats, Floats]:
