@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from eelm_bio._report.contrasts import is_test_table
+from eelm_bio._runtime.atomic import replacing
 
 from ._paths import ending
 from ._results_layout import contrast_sheets, identified, in_reading_order
-from ._target import writing
 from .text.cells import as_text, defused
 from .text.render import packer
 from .text.rows import Dialect
@@ -22,7 +22,7 @@ def write_results(table: pd.DataFrame, path: Path) -> None:
     A test's table becomes a workbook with a sheet for each contrast, or one long text table.
     """
     tested = is_test_table(table)
-    with writing(path) as draft:
+    with replacing(path) as draft:
         if ending(path) == ".xlsx":
             from ._results_workbook import write_workbook
 

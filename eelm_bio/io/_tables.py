@@ -1,9 +1,9 @@
 """Read and write a `Table`. The shell can go from one table to another with these alone."""
 
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from eelm_bio._runtime.atomic import remove, replacing, together
 from eelm_bio._runtime.messages import check_choice, listing, warn
 
 from ._arrange import Arrangement
@@ -12,7 +12,7 @@ from ._options import ReadOptions, squashed
 from ._paths import PARQUET, ending, fingerprint
 from ._sample_sheet import listed_in, read_sample_sheet
 from ._table import Table
-from ._target import check_replaceable, check_target, files_of, was_read, writing
+from ._target import check_replaceable, check_target, files_of, was_read
 from .formats import FORMATS
 from .formats.new_layout import CORNERS
 from .formats.scan import Format, Recognised, Scan
@@ -97,17 +97,18 @@ def write_table(
         sheets = {name[-_LONGEST_TITLE:]: other for name, other in others.items()}
         title = str(arrangement.layout.sheet)
         filled = None if table.fills is None else arrangement.oriented(table.fills.mask)
-        with writing(path) as draft:
+        with replacing(path) as draft:
             write_workbook(draft, {"data" if title in sheets else title: grid} | sheets, filled)
         return paths
     stale = [old for old in old_side_files(path) if old not in paths]
     write = write_parquet if ending(path) == PARQUET else write_text
-    # No file takes its place until all are complete, and the table itself comes last.
-    with ExitStack() as stack:
-        for each, target in zip([grid, *others.values()], paths, strict=True):
-            write(each, stack.enter_context(writing(target)))
-    for old in stale:
-        old.unlink()
+    with together(), replacing(path) as draft:
+        write(grid, draft)
+        for other, target in zip(others.values(), paths[1:], strict=True):
+            with replacing(target) as draft:
+                write(other, draft)
+        for old in stale:
+            remove(old)
     return paths
 
 

@@ -1,8 +1,7 @@
 """Decide whether output may go to a path, and name the path if writing fails."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from eelm_bio._runtime.atomic import replacing
@@ -67,16 +66,4 @@ def files_of(path: Path, layers: Iterable[str]) -> list[Path]:
     return [path, *(path.with_name(f"{plain.stem}.{layer}{kind}{packed}") for layer in layers)]
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """`replacing`, with a full disk reported under the name that the user gave."""
-    try:
-        with replacing(path) as draft:
-            yield draft
-    except OSError as error:
-        if error.errno is None:
-            raise
-        reason = f"Cannot write {path}: {os.strerror(error.errno)}. Nothing was changed."
-        failure = type(error)(reason)
-        failure.errno = error.errno
-        raise failure from error
+writing = replacing  # TEMPORARY re-export

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
+from eelm_bio._runtime.atomic import replacing
 from eelm_bio._runtime.messages import check_choice, listing
 from eelm_bio._slots.filled import DEFAULT_KEY, default_layer
 from eelm_bio._slots.lookup import check_anndata, layer_or_x, stored_matrix
@@ -13,7 +14,7 @@ from eelm_bio._slots.lookup import check_anndata, layer_or_x, stored_matrix
 from ._anndata import from_anndata, origin_of
 from ._paths import R_FILES, STORES, PathLike
 from ._tables import write_table
-from ._target import check_ending, check_replaceable, check_target, writing
+from ._target import check_ending, check_replaceable, check_target
 
 
 def write(
@@ -95,7 +96,7 @@ def _write_matrix(
     if ending in STORES:
         from ._stores import write_store
 
-        with writing(path) as draft:
+        with replacing(path) as draft:
             write_store(adata, draft)
         return [path], ""
     what = " (X)" if layer is None else f" (layer {layer!r})"

@@ -172,7 +172,7 @@ def test_only_a_zarr_store_is_replaced(filled, tmp_path):
 def test_a_full_disk_changes_nothing(filled, saved, tmp_path, monkeypatch):
     def fill_up(grid, path):
         path.write_text("half")
-        if "sd" in path.name:
+        if path.name.endswith("_sd.csv"):
             raise OSError(errno.ENOSPC, "full")
 
     monkeypatch.setattr(_tables, "write_text", fill_up)
