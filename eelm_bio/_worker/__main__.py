@@ -15,11 +15,12 @@ from typing import Any
 
 import psutil
 
+from eelm_bio._runtime.messages import speaking
 from eelm_bio._version import __version__
 
 from . import exchange
 from .jobs import JOBS
-from .wording import for_r
+from .wording import RDialect, for_r
 
 
 class Watchdog(threading.Thread):
@@ -48,7 +49,7 @@ class Watchdog(threading.Thread):
 
 def answer(folder: Path) -> None:
     reply: dict[str, Any] = {}
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, speaking(RDialect()):
         warnings.simplefilter("always", UserWarning)
         try:
             job, arguments = exchange.read_request(folder)

@@ -1,6 +1,27 @@
 """Python's messages in R's terms. The arguments have the same names in both languages."""
 
+import json
 import re
+
+from eelm_bio._runtime.messages import Dialect
+
+
+class RDialect(Dialect):
+    def option(self, name: str, value: object) -> str:
+        return super().option("assay" if name == "layer" else name, value)
+
+    def literal(self, value: object) -> str:
+        if isinstance(value, list | tuple):
+            nested = any(isinstance(item, list | tuple) for item in value)
+            return f"{'list' if nested else 'c'}({', '.join(map(self.literal, value))})"
+        if isinstance(value, str):
+            escaped = json.dumps(value, ensure_ascii=False)[1:-1].replace('\\"', '"')
+            return "'" + escaped.replace("'", "\\'") + "'"
+        return self.term(super().literal(value))
+
+    def term(self, words: str) -> str:
+        return _R_TERMS.get(words, words)
+
 
 _R_TERMS = {
     "None of": "None of",

@@ -8,13 +8,13 @@ from ._classify import classify, predict
 from ._compare import compare
 from ._console import Program, examples
 from ._impute import impute
-from ._test import test
+from ._test import differential
 
 
 @click.group(
     "eelm-bio",
     cls=Program,
-    commands=[impute, test, classify, predict, compare],
+    commands=[impute, differential, classify, predict, compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=examples(
         "demo",

@@ -1,17 +1,28 @@
 """`eelm-bio classify` and `eelm-bio predict`."""
 
+from collections.abc import Mapping
+from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from eelm_bio._runtime.messages import listing
+
 from . import _options
-from ._console import examples
+from ._console import Subcommand, examples
 from ._files import check_outputs, load, say_written
-from ._scores import say_cross_validation, say_predictions
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+_DIAGNOSTIC = {
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+}
+_MOST_MEMBERS = 20
 
 _positive = click.option(
     "--positive", metavar="CLASS", help="The class whose sensitivity and specificity to lead with."
@@ -20,12 +31,13 @@ _report = click.option("--report", type=_options.PATH, help="Write an HTML page 
 
 
 @click.command(
+    cls=Subcommand,
     epilog=examples(
         "classify arrays.csv classes.csv --samples sheet.xlsx --label group --model model.h5",
         "classify leukemia.gct classes.xlsx --samples leukemia.cls --label class",
         "classify tumours.h5ad classified.h5ad --label subtype --groups patient",
         "classify plasma.h5ad classes.csv --label disease --max-features 10 --report report.html",
-    )
+    ),
 )
 @click.argument("source", metavar="IN", type=_options.PATH)
 @click.argument("target", metavar="OUT", type=_options.PATH)
@@ -45,11 +57,7 @@ _report = click.option("--report", type=_options.PATH, help="Write an HTML page 
 )
 @_positive
 @_report
-@click.option(
-    "--scale",
-    type=click.Choice(["auto", "linear", "log"]),
-    help="Model the values as they are, or their logarithms. [default: auto]",
-)
+@_options.scale
 @click.option("--cv", type=int, metavar="N", help="Folds of cross-validation. [default: 5]")
 @click.option(
     "--method",
@@ -71,9 +79,9 @@ def classify(
     source: Path,
     target: Path,
     label_key: str,
-    model: Path | None,
-    features: Path | None,
-    overwrite: bool,
+    model: Path | None = None,
+    features: Path | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> None:
     """Learn the classes of IN's samples, and cross-validate.
@@ -85,11 +93,11 @@ def classify(
     from eelm_bio.io._results import RESULT_TABLES, write_results
     from eelm_bio.io._target import check_ending
 
-    sheet = options["sample_sheet"]
+    sheet = options.get("sample_sheet")
     _check_ending(target)
     if features is not None:
         check_ending(features, RESULT_TABLES)
-    check_outputs([target, model, features, options["report"]], [source, sheet], overwrite)
+    check_outputs([target, model, features, options.get("report")], [source, sheet], overwrite)
 
     from eelm_bio import io, tl
     from eelm_bio.io._model import check_model_name
@@ -98,23 +106,24 @@ def classify(
         check_model_name(model)
     adata = load(source, options)
     label_key = _label_column(adata, label_key, sheet)
-    tl.aslfn_classify(adata, label_key, title=source.name, **_options.given(options))
+    tl.aslfn_classify(adata, label_key, title=source.name, **options)
     _write_classes(adata, target, label_key)
     if model is not None:
         io.save_model(adata, model)
     if features is not None:
         evidence = adata.var[["aslfn_gamma", "aslfn_pvalue", "aslfn_selected", "aslfn_frequency"]]
         write_results(evidence.reset_index(names="feature"), features)
-    say_cross_validation(adata.uns["aslfn"])
+    _say_cross_validation(adata.uns["aslfn"])
     _say_classes(adata)
-    say_written([target, model, features, options["report"]])
+    say_written([target, model, features, options.get("report")])
 
 
 @click.command(
+    cls=Subcommand,
     epilog=examples(
         "predict model.h5 new_arrays.csv new_classes.csv",
         "predict model.h5 site2.h5ad classes.csv --new-cohort --label disease --report report.html",
-    )
+    ),
 )
 @click.argument("model", type=_options.PATH)
 @click.argument("source", metavar="IN", type=_options.PATH)
@@ -143,25 +152,27 @@ def classify(
 @_options.layer
 @_options.overwrite
 @_options.reading
-def predict(model: Path, source: Path, target: Path, overwrite: bool, **options: Any) -> None:
+def predict(
+    model: Path, source: Path, target: Path, overwrite: bool = False, **options: Any
+) -> None:
     """Classify IN's samples with a MODEL from 'classify'.
 
     Features are matched by name. OUT is as for 'classify'.
     """
-    sheet = options["sample_sheet"]
+    sheet = options.get("sample_sheet")
     _check_ending(target)
-    check_outputs([target, options["report"]], [model, source, sheet], overwrite)
+    check_outputs([target, options.get("report")], [model, source, sheet], overwrite)
 
     from eelm_bio import tl
 
     adata = load(source, options)
-    if options["label_key"] is not None:
+    if "label_key" in options:
         options["label_key"] = _label_column(adata, options["label_key"], sheet)
-    tl.aslfn_predict(adata, model, title=source.name, **_options.given(options))
-    _write_classes(adata, target, options["label_key"])
-    say_predictions(adata.uns["aslfn"])
+    tl.aslfn_predict(adata, model, title=source.name, **options)
+    _write_classes(adata, target, options.get("label_key"))
+    _say_predictions(adata.uns["aslfn"])
     _say_classes(adata)
-    say_written([target, options["report"]])
+    say_written([target, options.get("report")])
 
 
 def _label_column(adata: "AnnData", label_key: str, sheet: Path | None) -> str:
@@ -202,6 +213,59 @@ def _write_classes(adata: "AnnData", target: Path, label_key: str | None) -> Non
         columns[name] = obs[f"aslfn_{name}"]
     table = pd.DataFrame({name: pd.Series(column).array for name, column in columns.items()})
     write_results(table, target)
+
+
+def _say_cross_validation(result: Mapping[str, Any]) -> None:
+    metrics = result["metrics"]
+    click.echo(
+        f"Balanced accuracy over {result['n_folds']} folds: {_accuracy(metrics)}, "
+        f"with {result['n_selected']:,} features selected"
+    )
+    _say_positive(metrics)
+    if not isnan(metrics.get("batch_balanced_accuracy", float("nan"))):
+        click.echo(
+            f"Leaving each batch out: {metrics['batch_balanced_accuracy']:.3f}, and "
+            f"{metrics['aligned_batch_balanced_accuracy']:.3f} with it aligned as a new cohort"
+        )
+    if signature := result.get("signature"):
+        by_size = zip(signature["sizes"], signature["balanced_accuracy"], strict=True)
+        click.echo(
+            f"Signature: {listing(signature['features'], _MOST_MEMBERS)}; two folds share "
+            f"{signature['stability']:.0%} of theirs\n"
+            f"By its size: {', '.join(f'{size}: {value:.3f}' for size, value in by_size)}, "
+            f"all: {signature['all_features_balanced_accuracy']:.3f}"
+        )
+
+
+def _say_predictions(result: Mapping[str, Any]) -> None:
+    overlap = result["overlap"]
+    click.echo(f"Found {overlap['n_matched']:,} of the model's {overlap['n_features']:,} features")
+    if alignment := result.get("alignment"):
+        shares = zip(alignment["class_shares"], result["classes"], strict=True)
+        estimate = ", ".join(f"{share:.0%} {str(name)!r}" for share, name in shares)
+        click.echo(f"Aligned to the training cohort, as about {estimate}")
+    if metrics := result.get("metrics"):
+        n_scored = metrics["support"].sum()
+        click.echo(f"Balanced accuracy on {n_scored:,} samples: {_accuracy(metrics)}")
+        _say_positive(metrics)
+
+
+def _accuracy(metrics: Mapping[str, Any]) -> str:
+    low, high = metrics["balanced_accuracy_ci"]
+    return (
+        f"{metrics['balanced_accuracy']:.3f} "
+        f"(95% interval {low:.3f} to {high:.3f}; chance is {metrics['chance']:.3f})"
+    )
+
+
+def _say_positive(metrics: Mapping[str, Any]) -> None:
+    if "positive" in metrics:
+        scores = [
+            "{} {:.2f} ({:.2f} to {:.2f})".format(name, metrics[key], *metrics[f"{key}_ci"])
+            for key, name in _DIAGNOSTIC.items()
+            if not isnan(metrics[key])
+        ]
+        click.echo(f"For {metrics['positive']!r}: {', '.join(scores)}")
 
 
 def _say_classes(adata: "AnnData") -> None:

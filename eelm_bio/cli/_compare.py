@@ -6,15 +6,16 @@ from typing import Any
 import click
 
 from . import _options
-from ._console import examples
+from ._console import Subcommand, examples
 from ._files import check_outputs, load, say_written
 
 
 @click.command(
+    cls=Subcommand,
     epilog=examples(
         "compare proteinGroups.txt --report report.html",
         "compare arrays.gct --report report.html --method eelm --method knn --rate 0.1",
-    )
+    ),
 )
 @click.argument("source", metavar="IN", type=_options.PATH)
 @click.option(
@@ -50,7 +51,7 @@ from ._files import check_outputs, load, say_written
 @_options.overwrite
 @_options.reading
 def compare(
-    source: Path, report: Path, scores: Path | None, overwrite: bool, **options: Any
+    source: Path, report: Path, scores: Path | None = None, overwrite: bool = False, **options: Any
 ) -> None:
     """Find which imputer does best on IN.
 
@@ -61,12 +62,12 @@ def compare(
 
     if scores is not None:
         check_ending(scores, RESULT_TABLES)
-    check_outputs([report, scores], [source, options["sample_sheet"]], overwrite)
+    check_outputs([report, scores], [source, options.get("sample_sheet")], overwrite)
 
     from eelm_bio import tl
 
     adata = load(source, options)
-    table = tl.compare_imputers(adata, report=report, title=source.name, **_options.given(options))
+    table = tl.compare_imputers(adata, report=report, title=source.name, **options)
     if scores is not None:
         write_results(table, scores)
     click.echo(table.attrs["verdict"])

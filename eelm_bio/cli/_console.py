@@ -1,13 +1,17 @@
-"""Errors and warnings as a line or two, in the shell's terms."""
+"""Run a command: pass on what was typed, and report problems briefly in the shell's terms."""
 
 import gc
 import os
 import signal
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
+
+from eelm_bio._runtime.messages import Dialect, speaking
 
 from ._remedies import in_shell_terms
 
@@ -25,8 +29,57 @@ class Failure(click.ClickException):
         self.exit_code = exit_code  # type: ignore[misc]
 
 
+class ShellDialect(Dialect):
+    """Spells a Python argument as the option of `command` that sets it, ready to be pasted."""
+
+    def __init__(self, command: click.Command) -> None:
+        self._flags = {each.name: each for each in command.params if isinstance(each, click.Option)}
+
+    def option(self, name: str, value: object) -> str:
+        if (flag := self._flags.get(name)) is None:
+            return super().option(name, value)
+        if value is ...:
+            return flag.opts[0]
+        if flag.is_flag:
+            return (flag.opts if value else flag.secondary_opts or [f"no {flag.opts[0]}"])[0]
+        items = value if isinstance(value, list | tuple) else [value]
+        if flag.multiple:
+            return " ".join(f"{flag.opts[0]} {_word(item)}" for item in items)
+        return f"{flag.opts[0]} {','.join(map(_word, items))}"
+
+    def options(self, spelt: Sequence[str]) -> str:
+        return " ".join(spelt)
+
+
+def _word(value: object) -> str:
+    """Text goes in single quotes, within which a shell runs nothing and a backslash is itself."""
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, list | tuple):  # A group and its reference.
+        value = " vs ".join(map(str, value))
+    text = "none" if value is None else "tab" if value == "\t" else str(value)
+    return "'" + text.replace("'", "'\\''") + "'"
+
+
+class Subcommand(click.Command):
+    """Gets only the options that were typed, so each default is that of the Python function."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        ctx.params = {
+            name: value
+            for name, value in ctx.params.items()
+            if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
+        }
+        with speaking(ShellDialect(self)):
+            return super().invoke(ctx)
+
+
 class Program(click.Group):
     """Runs a subcommand without tracebacks, unless EELM_BIO_TRACEBACK is set."""
+
+    command_class = Subcommand
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # A scheduler's request to stop unwinds like Ctrl-C, which removes unfinished output.

@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._options import READING, given
+from ._options import READING
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-    from eelm_bio.io._options import ReadOptions
-    from eelm_bio.io._table import Table
 
 
 def check_outputs(
@@ -49,33 +46,20 @@ def load(source: Path, options: dict[str, Any]) -> "AnnData":
 
 def load_described(source: Path, options: dict[str, Any]) -> "tuple[AnnData, str]":
     """Like `load`, with the lines that it has said."""
+    from eelm_bio.io._options import ReadOptions
     from eelm_bio.io._read import read_and_describe
 
-    adata, said = read_and_describe(source, *_reading(options))
+    typed = {name: options.pop(name) for name in READING if name in options}
+    sheet, name = typed.pop("sample_sheet", None), typed.pop("name", None)
+    adata, said = read_and_describe(source, ReadOptions.of(**typed), sheet, name)
     click.echo(said)
     return adata, said
 
 
-def load_table(source: Path, options: dict[str, Any]) -> "Table":
-    """Like `load`, for a file that `is_table`. It imports neither anndata nor pandas."""
-    from eelm_bio.io._paths import existing
-    from eelm_bio.io._summary import summary
-    from eelm_bio.io._tables import read_table
+def load_table(source: Path, options: dict[str, Any]) -> Any:  # TEMPORARY re-export
+    from eelm_bio.io._anndata import from_anndata
 
-    reading, sheet, name = _reading(options)
-    if name is not None:
-        raise ValueError(f"name={name!r} has no effect: {source.name} is no .RData file.")
-    table = read_table(existing(source), reading, sheet and existing(sheet))
-    click.echo(summary(source.name, table))
-    return table
-
-
-def _reading(options: dict[str, Any]) -> "tuple[ReadOptions, Path | None, str | None]":
-    from eelm_bio.io._options import ReadOptions
-
-    typed = given({name: options.pop(name) for name in READING})
-    sheet, name = typed.pop("sample_sheet", None), typed.pop("name", None)
-    return ReadOptions.of(**typed), sheet, name
+    return from_anndata(load(source, options), None)
 
 
 def say_written(paths: Iterable[Path | None]) -> None:

@@ -1,5 +1,6 @@
 """`eelm-bio impute`."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,21 +10,16 @@ import click
 from eelm_bio._slots.names import DEFAULT_KEY, layer_names
 
 from . import _options
-from ._console import examples
-from ._files import check_outputs, load, load_table, say_written
-from ._fill import fill_anndata, fill_table
+from ._console import Subcommand, examples
+from ._files import check_outputs, load, say_written
+from ._options import among
 
 _STREAMED_BYTES = 200e6
-# Without any of these, a table is filled without importing anndata and pandas, which take longer.
-_NEED_ANNDATA = (
-    *("layer", "batch_key", "mask_obs", "mask_var", "reference"),
-    *("normalize", "min_valid"),
-)
 
 
 def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     if text in (None, "auto"):
-        return None
+        return text
     try:
         low, high = ("", "") if text == "none" else str(text).split(",")
         return float(low or "-inf"), float(high or "inf")
@@ -32,6 +28,7 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 
 
 @click.command(
+    cls=Subcommand,
     epilog=examples(
         "impute proteinGroups.txt filled.txt",
         "impute GSE41169_series_matrix.txt.gz filled.h5ad",
@@ -40,7 +37,7 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
         "impute proteinGroups.txt filled.txt --samples sheet.csv --min-valid 2 --group condition "
         "--normalize",
         "impute new.csv filled.csv --reference cohort.h5ad --features clock.txt",
-    )
+    ),
 )
 @click.argument("source", metavar="IN", type=_options.PATH)
 @click.argument("target", metavar="OUT", type=_options.PATH)
@@ -79,8 +76,10 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     metavar="N",
     help="First drop the features without this many values, or this share, in some --group.",
 )
-@click.option("--group", metavar="COLUMN", help="The sample field that --min-valid counts within.")
-@click.option("--normalize", is_flag=True, default=None, help="Then normalise, before filling.")
+@click.option(
+    "--group", "groupby", metavar="COLUMN", help="The sample field that --min-valid counts within."
+)
+@click.option("--normalize", is_flag=True, help="Then normalise, before filling.")
 @click.option(
     "--reference",
     type=_options.PATH,
@@ -107,43 +106,34 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @_options.running
 @_options.overwrite
 @_options.reading
-def impute(source: Path, target: Path, overwrite: bool, **options: Any) -> None:
+def impute(source: Path, target: Path, overwrite: bool = False, **options: Any) -> None:
     """Fill the gaps in IN and write it as OUT.
 
     OUT's ending chooses the format. A table keeps its rows, columns and annotations. Beside
     filled.csv go filled.eelm_mask.csv, with 1 for each filled cell, and filled.eelm_sd.csv, with
     the error bars. Other formats hold both as sheets, layers or assays.
     """
-    from eelm_bio.io._paths import is_table
     from eelm_bio.io._target import check_ending, files_of
 
-    _check_together(_options.given(options))
+    _check_combination(options)
     check_ending(target)
     outputs = files_of(target, layer_names(DEFAULT_KEY)[1:])
-    inputs = [source, *(options[name] for name in ("sample_sheet", "reference", "features"))]
-    check_outputs(outputs, inputs, overwrite)
-    report: Mapping[str, Any]
+    inputs = among(options, "sample_sheet", "reference", "features").values()
+    check_outputs(outputs, [source, *inputs], overwrite)
     if _streams(source, target, options):
-        from eelm_bio import pp
-        from eelm_bio.pp._files import stored_report
-
-        imputing = {name: options[name] for name in options if name not in _options.READING}
-        pp.eelm_impute(source, output=target, **_options.given(imputing))
-        report = stored_report(target, DEFAULT_KEY)
-    elif is_table(source) and is_table(target) and all(options[n] is None for n in _NEED_ANNDATA):
-        report = fill_table(load_table(source, options), target, overwrite, _options.given(options))
+        report = _stream(source, target, options)
     else:
-        report = fill_anndata(load(source, options), target, overwrite, _options.given(options))
+        report = _fill_in_memory(source, target, overwrite, options)
     click.echo(_outcome(report))
     say_written(outputs)
 
 
-def _check_together(given: dict[str, Any]) -> None:
-    if "group" in given and "min_valid" not in given:
+def _check_combination(options: dict[str, Any]) -> None:
+    if "groupby" in options and "min_valid" not in options:
         raise click.UsageError("--group serves only --min-valid. The fill itself takes no labels.")
-    if "features" in given and "reference" not in given:
+    if "features" in options and "reference" not in options:
         raise click.UsageError("--features needs --reference.")
-    if "reference" in given and given.keys() & {"normalize", "min_valid"}:
+    if "reference" in options and among(options, "normalize", "min_valid"):
         raise click.UsageError(
             "With --reference each sample is filled by itself, and --normalize and --min-valid "
             "would compare it with the others. Drop them."
@@ -153,19 +143,53 @@ def _check_together(given: dict[str, Any]) -> None:
 def _streams(source: Path, target: Path, options: dict[str, Any]) -> bool:
     from eelm_bio.io._paths import STORES, ending
 
-    whole = (*_options.READING, "normalize", "min_valid", "reference")
-    reading = any(options[name] for name in whole)
-    possible = ending(source) in STORES and ending(target) in STORES and not reading
-    if options["max_memory"] is None:
+    in_memory = among(options, *_options.READING, "normalize", "min_valid", "reference")
+    possible = ending(source) in STORES and ending(target) in STORES and not in_memory
+    if "max_memory" not in options:
         files = source.rglob("*") if source.is_dir() else [source]
         return possible and sum(file.stat().st_size for file in files) > _STREAMED_BYTES
     if not possible:
         raise ValueError(
-            "max_memory= streams from an h5ad or zarr to an h5ad or zarr, as it is. "
+            "--max-memory streams from an h5ad or zarr to an h5ad or zarr, as it is. "
             "Convert a table, join its sample sheet, filter and normalise first. A reference "
             "is held in memory."
         )
     return True
+
+
+def _stream(source: Path, target: Path, options: dict[str, Any]) -> Mapping[str, Any]:
+    from eelm_bio import pp
+    from eelm_bio.pp._files import stored_report
+
+    pp.eelm_impute(source, output=target, **options)
+    return stored_report(target, DEFAULT_KEY)
+
+
+def _fill_in_memory(
+    source: Path, target: Path, overwrite: bool, options: dict[str, Any]
+) -> Mapping[str, Any]:
+    from eelm_bio import io, pp
+
+    adata, values = load(source, options), among(options, "layer", "missing_values")
+    if "min_valid" in options:
+        before = adata.n_vars
+        rule = {name: options.pop(name) for name in among(options, "min_valid", "groupby")}
+        pp.filter_missing(adata, **rule, **values)
+        click.echo(f"Kept {adata.n_vars:,} of {before:,} features, which have enough values")
+    if options.pop("normalize", False):
+        pp.normalize_samples(adata, **values, **among(options, "scale", "mask_obs", "mask_var"))
+        click.echo("Normalised the samples")
+    if "features" in options:
+        options["features"] = _first_fields(options["features"])
+    pp.eelm_impute(adata, **options)
+    io.write(adata, target, layer=DEFAULT_KEY, overwrite=overwrite, quiet=True)
+    return adata.uns[DEFAULT_KEY]
+
+
+def _first_fields(path: Path) -> list[str]:
+    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    names = (re.split(r"[,;\t]", line)[0].strip(' "') for line in lines)
+    return [name for name in names if name]
 
 
 def _outcome(report: Mapping[str, Any]) -> str:

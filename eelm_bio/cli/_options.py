@@ -9,9 +9,10 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
+SCALES = ("auto", "linear", "log", "counts", "proportions")
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def _several(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def add(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -20,9 +21,9 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Only what the user typed, so that each default is stated once, in the Python function."""
-    return {name: value for name, value in options.items() if value is not None and value != ()}
+def among(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Those of these options that were typed."""
+    return {name: options[name] for name in names if name in options}
 
 
 def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -35,7 +36,7 @@ overwrite = click.option(
     "--overwrite", "--force", "-f", is_flag=True, help="Replace existing output, but never input."
 )
 
-running = _together(
+running = _several(
     click.option(
         "--mask-var",
         metavar="COLUMN",
@@ -47,19 +48,24 @@ running = _together(
     ),
 )
 
-gaps = _together(
-    click.option(
-        "--missing-values",
-        type=float,
-        multiple=True,
-        metavar="NUMBER",
-        help="A number that marks a gap, such as 0 or -inf. Can be repeated.",
-    ),
-    click.option(
-        "--scale",
-        type=click.Choice(["auto", "linear", "log"]),
-        help="Model the values as they are, or their logarithms. [default: auto]",
-    ),
+scale = click.option(
+    "--scale",
+    type=click.Choice(SCALES),
+    help="What the values are: fit to be modelled as they are (linear), intensities to take logs "
+    "of (log), counts or proportions. [default: auto]",
+)
+
+missing_values = click.option(
+    "--missing-values",
+    type=float,
+    multiple=True,
+    metavar="NUMBER",
+    help="A number that marks a gap, such as 0 or -inf. Can be repeated.",
+)
+
+gaps = _several(
+    missing_values,
+    scale,
     click.option("--batch-key", metavar="COLUMN", help="The sample field that names batches."),
 )
 
@@ -69,7 +75,7 @@ READING = (
     *("pad_rows", "sheet", "encoding", "name"),
 )
 
-reading = _together(
+reading = _several(
     click.option(
         "--samples",
         "sample_sheet",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import _options
-from ._console import examples
+from ._console import Subcommand, examples
 from ._files import check_outputs, load_described, say_written
 
 if TYPE_CHECKING:
@@ -20,13 +20,15 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
 
 
 @click.command(
+    "test",
+    cls=Subcommand,
     epilog=examples(
         "test proteinGroups.txt results.xlsx --samples sheet.csv --group condition "
         "--report report.html",
         "test peaks.csv results.csv --samples sheet.csv --group diet --reference chow "
         "--covariate age",
         "test counts.tsv results.xlsx --samples sheet.csv --design '~ genotype * treatment'",
-    )
+    ),
 )
 @click.argument("source", metavar="IN", type=_options.PATH)
 @click.argument("target", metavar="OUT", type=_options.PATH)
@@ -73,33 +75,21 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
 )
 @click.option(
     "--normalize/--no-normalize",
-    default=None,
     help="Allow for each sample's loading. Turn it off for a pull-down. [default: on]",
 )
 @click.option(
     "--prioritize/--no-prioritize",
-    default=None,
     help="In data with gaps, favour the likelier direction, and larger effects. [default: on]",
 )
-@click.option(
-    "--scale",
-    type=click.Choice(["auto", "linear", "log", "counts", "proportions"]),
-    help="Test the values as they are, their logarithms, or as what they are. [default: auto]",
-)
-@click.option(
-    "--missing-values",
-    type=float,
-    multiple=True,
-    metavar="NUMBER",
-    help="A number that marks a gap, such as 0 or -inf. Can be repeated.",
-)
+@_options.scale
+@_options.missing_values
 @click.option("--report", type=_options.PATH, metavar="REPORT.html", help="Also write this page.")
 @_options.layer
 @click.option("--mask-obs", metavar="COLUMN", help="Use only the samples that it marks True.")
 @click.option("--mask-var", metavar="COLUMN", help="Test only the features that it marks True.")
 @_options.overwrite
 @_options.reading
-def test(source: Path, target: Path, overwrite: bool, **options: Any) -> None:
+def differential(source: Path, target: Path, overwrite: bool = False, **options: Any) -> None:
     """Find the features of IN that differ between groups of samples.
 
     Give it the data with their gaps: nothing needs filling first. OUT is a workbook with a sheet
@@ -108,26 +98,25 @@ def test(source: Path, target: Path, overwrite: bool, **options: Any) -> None:
     from eelm_bio.io._results import RESULT_TABLES, write_results
     from eelm_bio.io._target import check_ending
 
-    if options["groupby"] is None and options["design"] is None:
+    if not _options.among(options, "groupby", "design"):
         raise click.UsageError("Name the sample field to test with --group, or give a --design.")
     check_ending(target, RESULT_TABLES)
-    check_outputs([target, options["report"]], [source, options["sample_sheet"]], overwrite)
+    check_outputs([target, options.get("report")], [source, options.get("sample_sheet")], overwrite)
 
     from eelm_bio import pp, tl
     from eelm_bio._core.experiment.question import is_slope
 
     adata, said = load_described(source, options)
-    notes, options = said.splitlines(), _options.given(options)
     groupby = options.get("groupby")
     if "min_valid" in options:
-        shared = {name: options[name] for name in ("layer", "missing_values") if name in options}
+        shared = _options.among(options, "layer", "missing_values")
         sloped = groupby in adata.obs and is_slope(adata.obs[groupby])
         pp.filter_missing(adata, options.pop("min_valid"), None if sloped else groupby, **shared)
     if options.get("contrasts") == ("all",) or (
         groupby is not None and not {"contrasts", "reference", "coef"} & set(options)
     ):
         options["contrasts"] = "all"
-    table = tl.differential_test(adata, title=source.name, notes=notes, **options)
+    table = tl.differential_test(adata, title=source.name, notes=said.splitlines(), **options)
     write_results(table, target)
     click.echo("\n".join([*table.attrs["steps"], *_outcomes(table)]))
     say_written([target, options.get("report")])

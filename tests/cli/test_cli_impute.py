@@ -1,7 +1,5 @@
 """What `eelm-bio impute` does before and around the fill."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,13 +48,8 @@ def test_options_that_would_do_nothing_or_harm_are_refused(options):
     assert not Path("out.csv").exists()
 
 
-def test_a_table_is_filled_without_anndata_and_can_be_filled_again(study):
-    program = (
-        "import sys; from eelm_bio.cli import main\n"
-        "main('impute in.csv first.csv'.split(), standalone_mode=False)\n"
-        "assert not {'anndata', 'pandas'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
+def test_a_filled_table_can_be_filled_again(study):
+    assert CliRunner().invoke(main, ["impute", "in.csv", "first.csv"]).exit_code == 0
     assert (
         CliRunner().invoke(main, ["impute", "first.csv", "out.csv", "--seed", "3"]).exit_code == 0
     )
