@@ -63,3 +63,10 @@ def median(values: Floats) -> float:
     """Of a vector without NaN. On a short one `np.median` takes ten times as long."""
     ordered = np.sort(values)
     return (float(ordered[len(values) // 2]) + float(ordered[(len(values) - 1) // 2])) / 2
+
+
+def row_medians(values: Floats) -> Floats:
+    """Without the NaN, and NaN for a row with no value. Many times quicker than `np.nanmedian`."""
+    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=1) - 1, 0)
+    return ordered[rows, last // 2] / 2 + ordered[rows, (last + 1) // 2] / 2

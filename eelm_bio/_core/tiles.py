@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from eelm_bio._core.arrays import Floats, as_floats
+from eelm_bio._core.arrays import Bools, Floats, Ints, as_floats
 from eelm_bio._runtime.threads import blocks
 
 TILE_CELLS = 2**22
 ALL = slice(None)
+_OVERVIEW_CELLS, _OVERVIEW_SAMPLES = 2**15, 64
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,67 @@ def grid_of(matrix: Any, n_samples: int, n_features: int) -> Floats:
     rows = np.arange(n)[samples]
     bands = blocks(len(rows), max(TILE_CELLS // m, 1))
     return np.vstack([as_floats(matrix[rows[band]][:, features]) for band in bands])
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What one pass over a matrix shows of its values, without those that are to be `skipped`."""
+
+    cells: Floats
+    """Some samples by some features, spread evenly."""
+    lowest: float
+    highest: float
+    has_zeros: bool
+
+    @classmethod
+    def of(
+        cls, matrix: Any, samples: Bools | None, features: Bools | None, skipped: tuple[float, ...]
+    ) -> Self:
+        used = [
+            np.ones(count, bool) if mask is None else mask
+            for mask, count in zip((samples, features), matrix.shape, strict=True)
+        ]
+        rows = _spread(used[0], _OVERVIEW_SAMPLES)
+        columns = _spread(used[1], _OVERVIEW_CELLS // max(rows.sum(), 1))
+
+        def arguments(down: slice, across: slice) -> tuple[Any, ...]:
+            return used[0][down], used[1][across], rows[down], columns[across], skipped
+
+        if hasattr(matrix, "to_delayed"):
+            import dask
+
+            tiling = Tiling(*(_slices(np.array(sizes)) for sizes in matrix.chunks))
+            chunks, task = matrix.to_delayed(), dask.delayed(_survey_tile, traverse=False)
+            parts = dask.compute(*(task(chunks[ij], *arguments(*at)) for ij, *at in tiling))
+        else:
+            tiling = Tiling.of(matrix)
+            parts = [_survey_tile(stored_tile(matrix, *at), *arguments(*at)) for _, *at in tiling]
+        if not parts:
+            return cls(np.empty((0, 0)), np.nan, np.nan, False)
+        cells, lows, highs, zeros = zip(*parts, strict=True)
+        bands = [list(cells[band]) for band in blocks(len(cells), len(tiling.features))]
+        return cls(np.block(bands), min(lows), max(highs), any(zeros))
+
+
+def _spread(used: Bools, most: int) -> Bools:
+    chosen, places = np.zeros(len(used), bool), np.flatnonzero(used)
+    chosen[places[np.linspace(0, len(places) - 1, min(most, len(places))).astype(int)]] = True
+    return chosen
+
+
+def _slices(sizes: Ints) -> list[slice]:
+    return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+
+
+def _survey_tile(
+    tile: Any, samples: Bools, features: Bools, rows: Bools, columns: Bools, skipped: Any
+) -> tuple[Floats, float, float, bool]:
+    values = as_floats(tile)
+    if skipped:
+        values = np.where(np.isin(values, np.array(skipped, values.dtype)), np.nan, values)
+    cells = values[rows].compress(columns, axis=1).astype(float, copy=False)
+    if not (samples.all() and features.all()):
+        values = values[np.ix_(samples, features)]
+    lowest = float(np.fmin.reduce(values, axis=None, initial=np.inf))
+    highest = float(np.fmax.reduce(values, axis=None, initial=-np.inf))
+    return cells, lowest, highest, lowest == 0 or bool(lowest < 0 and (values == 0).any())
