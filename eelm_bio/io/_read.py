@@ -12,7 +12,7 @@ from eelm_bio._runtime.messages import listing
 from ._anndata import as_frame, to_anndata
 from ._options import ReadOptions
 from ._paths import R_FILES, PathLike, ending, existing, is_table, is_zarr
-from ._sample_sheet import read_sample_sheet
+from ._sample_sheet import join_file
 from ._summary import abridged, shape, summary
 from ._tables import read_table
 
@@ -143,7 +143,7 @@ def read_and_describe(
         return to_anndata(table), summary(path.name, table)
     adata = _read_object(path, options, name)
     if sheet is not None:
-        joined = read_sample_sheet(sheet, list(adata.obs_names), options.encoding)
+        joined = join_file(list(adata.obs_names), sheet, options.encoding)
         frame = as_frame(joined, categories=True)
         adata.obs = adata.obs.assign(**{key: frame[key].array for key in frame})
     lines = [f"Read {path.name}: {shape(*adata.shape)}"]

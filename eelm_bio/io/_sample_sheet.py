@@ -1,4 +1,8 @@
-"""Join a sample sheet to the samples of a matrix."""
+"""Join a sample sheet, be it a file or a data frame, to the samples of a matrix by name.
+
+Either becomes rows of cells. `_find_key` picks the column that names the samples, and `_in_order`
+gives each sample its row.
+"""
 
 import re
 import unicodedata
@@ -9,27 +13,87 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from eelm_bio._runtime.messages import listing, warn
 
 from . import _limits
-from ._cls import read_cls
 from ._options import ReadOptions
 from ._paths import ending
 from ._table import Axis
-from .text.cells import Notation, as_name, storable_keys
+from .text.cells import Notation, as_name, as_text, storable_keys
+from .text.delimited import open_text
 from .text.fields import sample_field
 from .text.header import distinct_cells, lacks_corner
 from .text.rows import Row, Source, place
 from .text.sources import open_book
 
-Spelling = Callable[[str], str]
+_KEY_TITLE = re.compile(r"(?i)samples?[\W_]*(ids?|names?|no\.?|number)?")
 
 
-def _sheets(path: Path, encoding: str) -> list[tuple[Source, list[Row]]]:
-    _limits.check(path, path.stat().st_size, _limits.SAMPLE_SHEET_BYTES, "bytes in a sample sheet")
-    with open_book(path, ReadOptions(encoding=encoding)) as book:
-        return [(source, list(source.rows())) for source in book.filled(book.offered)]
+class _Key(NamedTuple):
+    """The column of a sheet that names most samples."""
+
+    rows: list[Row]
+    samples: Sequence[str]
+    column: int
+    spelling: Callable[[str], str]
+    n_matched: int
+    rivals: Sequence[int] = ()  # Columns that name all samples too, but in other rows.
+
+
+def join_frame(sample_names: Sequence[str], frame: pd.DataFrame) -> pd.DataFrame:
+    """A row of `frame` for each sample, with the samples' names as its index.
+
+    The key is the index, or else the column that holds the names. Rows are taken by position only
+    if there are no names to compare: the frame has none, or the samples are numbered from 0, as
+    anndata does for a matrix without names.
+    """
+    samples, name = list(map(str, sample_names)), "the sample sheet"
+    index = [] if isinstance(frame.index, pd.RangeIndex) else [("sample", frame.index)]
+    columns = [[str(title), *as_text(cells)] for title, cells in [*index, *frame.items()]]
+    rows = [Row(at, list(cells), "") for at, cells in enumerate(zip(*columns, strict=True))]
+    unnamed = samples == list(map(str, range(len(samples))))
+    key = _find_key(rows, samples) if rows else _Key(rows, samples, 0, str, 0)
+    if key.n_matched == len(samples) or (key.n_matched and not unnamed):
+        _check_sole(key, rows[0].cells, name)
+        positions = [row.line - 1 for row in _in_order(key, rows[1:], name, "rows")]
+    elif not unnamed and (other := _other_names(frame)):
+        raise _unmatched(name, samples, other)
+    elif len(frame) != len(samples):
+        raise ValueError(
+            f"The sample sheet has {len(frame)} rows and does not name the {len(samples)} samples. "
+            "Give it a row for each sample, by name."
+        )
+    else:
+        positions = list(range(len(frame)))
+    return frame.iloc[positions].set_axis(pd.Index(samples))
+
+
+def _other_names(frame: pd.DataFrame) -> list[str]:
+    """The index unless it counts upwards, or else text that differs in every row."""
+    index = as_text(frame.index)
+    if not all(map(str.isdecimal, index)) or index != sorted(index, key=int):
+        return index
+    texts = (as_text(cells) for _, cells in frame.items() if cells.dtype.kind == "O")
+    return next((cells for cells in texts if len(set(cells)) == len(cells)), [])
+
+
+def join_file(samples: list[str], path: Path, encoding: str, titles: Sequence[str] = ()) -> Axis:
+    """The sheet's other columns, for `samples`. It may name them by their columns' `titles`."""
+    if ending(path) == ".cls":
+        labels, classes = _read_cls(path, len(samples), encoding)
+        return Axis(samples, {"class": labels}, {"class": classes})
+    sheets = _sheets(path, encoding)
+    ways = [samples, titles] if len(titles) == len(samples) and titles != samples else [samples]
+    keys = [(source, _find_key(rows, names)) for names in ways for source, rows in sheets]
+    source, key = max(keys, key=lambda found: found[1].n_matched)
+    if not key.n_matched:
+        raise _unmatched(path.name, samples, [row.first for row in key.rows if row.extent][1:])
+    header, rows = _split_header(source, key)
+    _check_sole(key, header, path.name)
+    rows = _in_order(key, rows, path.name, "lines")
+    return Axis(samples, _fields(source, header, rows, key.column))
 
 
 def listed_in(path: Path | None, encoding: str) -> Callable[[str], bool]:
@@ -43,53 +107,71 @@ def listed_in(path: Path | None, encoding: str) -> Callable[[str], bool]:
     return lambda name: _loosely(name) in names()
 
 
-def read_sample_sheet(
-    path: Path, samples: list[str], encoding: str, titles: Sequence[str] = ()
-) -> Axis:
-    """The sheet's other columns, for `samples`. It may name them by their columns' `titles`."""
-    if ending(path) == ".cls":
-        labels, classes = read_cls(path, len(samples), encoding)
-        return Axis(samples, {"class": labels}, {"class": classes})
-    sheets = _sheets(path, encoding)
-    ways = [samples, titles] if len(titles) == len(samples) and titles != samples else [samples]
-    keys = [(_find_key(*sheet, names), names) for names in ways for sheet in sheets]
-    key, names = max(keys, key=lambda found: found[0].n_matched)
-    return Axis(samples, _fields(path, key, names if key.n_matched else samples))
+# Matching names
 
 
-def _fields(path: Path, key: "_Key", samples: Sequence[str]) -> dict[str, np.ndarray]:
-    if not key.n_matched:
-        first = [row.first for row in key.rows if row.extent][1:]
+def _find_key(rows: list[Row], samples: Sequence[str]) -> _Key:
+    width = min(max(row.extent for row in rows), 1000)
+    keys = []
+    for spelling in (str, _loosely):
+        wanted = set(map(spelling, samples))
+        if len(wanted) == len(set(samples)):
+            for at in range(width):
+                found = wanted & {spelling(_cell(row, at)) for row in rows}
+                keys.append(_Key(rows, samples, at, spelling, len(found)))
+        if max(key.n_matched for key in keys) == len(wanted):
+            break
+    best = max(keys, key=lambda key: key.n_matched)
+    # Numbered samples can match a column of row numbers or patients as well.
+    tied = [k for k in keys if k.n_matched == best.n_matched and k.spelling is best.spelling]
+    for key in tied:
+        if any(_KEY_TITLE.fullmatch(_cell(row, key.column)) for row in rows[:5]):
+            return key
+    wanted = set(map(best.spelling, samples))
+    cells = ([best.spelling(_cell(row, key.column)) for row in rows] for key in tied)
+    own, *others = ([cell * (cell in wanted) for cell in column] for column in cells)
+    rivals = [key.column for key, other in zip(tied[1:], others, strict=True) if other != own]
+    return best._replace(rivals=rivals if best.n_matched == len(wanted) else ())
+
+
+def _check_sole(key: _Key, header: Sequence[str], name: str) -> None:
+    if key.rivals:
         raise ValueError(
-            f"No column of {path.name} names the samples. The matrix has {listing(samples, 4)}; "
-            f"the sheet's rows begin {listing(first, 4)}. Give it a row for each sample, by name."
+            f"The columns {listing(header[at] for at in [key.column, *key.rivals])} of {name} each "
+            "hold the samples' names, in different rows. Call the right one 'sample'."
         )
-    names, rows = _split_header(key, samples)
-    rows = _in_order(key, rows, samples)
-    columns = {
-        at: [unicodedata.normalize("NFC", _cell(row, at)).replace("\xa0", " ") for row in rows]
-        for at, name in enumerate(names)
-        if name and at != key.column
-    }
-    labels = storable_keys(names[at] for at in columns)
-    for label, cells in zip(labels, columns.values(), strict=True):
-        _check_spellings(path, label, cells)
-    commas = key.source.dialect.sep == ";"
-    typed = [
-        sample_field(cells, Notation("," if commas and "," in "".join(cells) else "."))
-        for cells in columns.values()
-    ]
-    return dict(zip(labels, typed, strict=True))
 
 
-class _Key(NamedTuple):
-    """The column of a sheet that names most samples."""
+def _in_order(key: _Key, rows: list[Row], name: str, unit: str) -> list[Row]:
+    samples, wanted = key.samples, set(map(key.spelling, key.samples))
+    named = [(_cell(row, key.column), row) for row in rows if _cell(row, key.column)]
+    if [sample for sample, _ in named] == list(samples):  # Then a name may be repeated.
+        return [row for _, row in named]
+    found: dict[str, Row] = {}
+    for sample, row in named:
+        earlier = found.setdefault(key.spelling(sample), row)
+        if earlier.cells != row.cells and key.spelling(sample) in wanted:
+            raise ValueError(
+                f"{name} has the sample {sample!r} twice, in {unit} {earlier.line} and "
+                f"{row.line}. Keep one."
+            )
+    missing = [sample for sample in samples if key.spelling(sample) not in found]
+    extra = [sample for sample, _ in named if key.spelling(sample) not in wanted]
+    if missing:
+        raise ValueError(
+            f"The samples do not match. Only in the matrix: {listing(missing)}. Only in {name}: "
+            f"{listing(extra)}. Correct the names, or add rows (a label may stay empty)."
+        )
+    if extra:
+        warn(f"These samples are only in {name}, and were left out: {listing(extra)}.")
+    return [found[key.spelling(sample)] for sample in samples]
 
-    source: Source
-    rows: list[Row]
-    column: int
-    spelling: Spelling
-    n_matched: int
+
+def _unmatched(name: str, samples: Sequence[str], first: Sequence[str]) -> ValueError:
+    return ValueError(
+        f"No column of {name} names the samples. The matrix has {listing(samples, 4)}; "
+        f"the sheet's rows begin {listing(first, 4)}. Give it a row for each sample, by name."
+    )
 
 
 def _cell(row: Row, at: int) -> str:
@@ -108,38 +190,25 @@ def _loosely(name: str) -> str:
     return re.sub(r"^x(?=\d)", "", re.sub(r"[\s_.-]", ".", name))
 
 
-def _find_key(source: Source, rows: list[Row], samples: Sequence[str]) -> _Key:
-    width = min(max(row.extent for row in rows), 1000)
-    keys = []
-    for spelling in (str, _loosely):
-        wanted = set(map(spelling, samples))
-        if len(wanted) == len(set(samples)):
-            for at in range(width):
-                found = wanted & {spelling(_cell(row, at)) for row in rows}
-                keys.append(_Key(source, rows, at, spelling, len(found)))
-        if max(key.n_matched for key in keys) == len(wanted):
-            break
-    best = max(keys, key=lambda key: key.n_matched)
-    # Numbered samples can match a column of row numbers or patients as well.
-    rivals = [
-        key for key in keys if key.n_matched == best.n_matched and key.spelling is best.spelling
-    ]
-    called_sample = [
-        key for key in rivals if any("sample" in _cell(row, key.column).lower() for row in rows[:5])
-    ]
-    return (called_sample or rivals)[0]
+# Reading a file
 
 
-def _split_header(key: _Key, samples: Sequence[str]) -> tuple[list[str], list[Row]]:
+def _sheets(path: Path, encoding: str) -> list[tuple[Source, list[Row]]]:
+    _limits.check(path, path.stat().st_size, _limits.SAMPLE_SHEET_BYTES, "bytes in a sample sheet")
+    with open_book(path, ReadOptions(encoding=encoding)) as book:
+        return [(source, list(source.rows())) for source in book.filled(book.offered)]
+
+
+def _split_header(source: Source, key: _Key) -> tuple[list[str], list[Row]]:
     """The column names, and the rows below them."""
-    wanted, rows = set(map(key.spelling, samples)), key.rows
+    wanted, rows = set(map(key.spelling, key.samples)), key.rows
     first = next(
         at for at, row in enumerate(rows) if key.spelling(_cell(row, key.column)) in wanted
     )
     above = [at for at in range(first) if rows[at].extent and not rows[at].first.startswith("sep=")]
     if not above:
         raise ValueError(
-            f"{place(key.source, rows[first].line)} is a sample, with no header above it. "
+            f"{place(source, rows[first].line)} is a sample, with no header above it. "
             "Add a line that names the columns, such as 'sample,group'."
         )
     # Titles are narrower than the header, or set off by an empty row.
@@ -152,33 +221,27 @@ def _split_header(key: _Key, samples: Sequence[str]) -> tuple[list[str], list[Ro
     for row in below:
         if row.extent > len(names):
             raise ValueError(
-                f"{place(key.source, row.line)} has {row.extent} cells, but the header names "
+                f"{place(source, row.line)} has {row.extent} cells, but the header names "
                 f"{len(names)} columns. Look for a separator inside a name or label."
             )
     return names, below
 
 
-def _in_order(key: _Key, rows: list[Row], samples: Sequence[str]) -> list[Row]:
-    name, wanted = key.source.path.name, set(map(key.spelling, samples))
-    named = [(_cell(row, key.column), row) for row in rows if _cell(row, key.column)]
-    found: dict[str, Row] = {}
-    for sample, row in named:
-        earlier = found.setdefault(key.spelling(sample), row)
-        if earlier.cells != row.cells and key.spelling(sample) in wanted:
-            raise ValueError(
-                f"{name} has the sample {sample!r} twice, in lines {earlier.line} and {row.line}. "
-                "Keep one."
-            )
-    missing = [sample for sample in samples if key.spelling(sample) not in found]
-    extra = [sample for sample, _ in named if key.spelling(sample) not in wanted]
-    if missing:
-        raise ValueError(
-            f"The samples do not match. Only in the matrix: {listing(missing)}. Only in {name}: "
-            f"{listing(extra)}. Correct the names, or add rows (a label may stay empty)."
-        )
-    if extra:
-        warn(f"These samples are only in {name}, and were left out: {listing(extra)}.")
-    return [found[key.spelling(sample)] for sample in samples]
+def _fields(source: Source, header: list[str], rows: list[Row], key: int) -> dict[str, np.ndarray]:
+    columns = {
+        at: [unicodedata.normalize("NFC", _cell(row, at)).replace("\xa0", " ") for row in rows]
+        for at, name in enumerate(header)
+        if name and at != key
+    }
+    labels = storable_keys(header[at] for at in columns)
+    for label, cells in zip(labels, columns.values(), strict=True):
+        _check_spellings(source.path, label, cells)
+    commas = source.dialect.sep == ";"
+    typed = [
+        sample_field(cells, Notation("," if commas and "," in "".join(cells) else "."))
+        for cells in columns.values()
+    ]
+    return dict(zip(labels, typed, strict=True))
 
 
 def _check_spellings(path: Path, label: str, cells: list[str]) -> None:
@@ -190,3 +253,58 @@ def _check_spellings(path: Path, label: str, cells: list[str]) -> None:
             f"Column {label!r} of {path.name} has {listing(alike)}, which differ only in spelling "
             "and count as different values. If they mean the same, spell them alike."
         )
+
+
+def _read_cls(path: Path, n_samples: int, encoding: str) -> tuple[np.ndarray, list[str]]:
+    """A CLS file has no names. Each sample's class by position, and the classes in its order."""
+    with open_text(path, "\t", encoding) as source:
+        source.extend_head(n_samples + 10)
+        lines = [row.text.strip() for row in source.head if row.extent]
+    counts = re.fullmatch(r"(\d+)[\s,;]+(\d+)([\s,;]+1)?[,;]*", lines[0])
+    if counts is None or len(lines) < 3 or not lines[1].startswith("#"):
+        raise ValueError(
+            f"{path.name} is no CLS file of classes. That has three lines: the counts "
+            "('6 2 1'), the class names ('# ALL AML'), and a label for each sample."
+        )
+    classes = _words(lines[1][1:], int(counts[2]))
+    labels = _words("\t".join(lines[2:]), int(counts[1]))
+    if len(labels) != int(counts[1]):
+        raise ValueError(
+            f"{path.name} promises {counts[1]} labels in line 1 but has {len(labels)}. Correct it."
+        )
+    if len(labels) != n_samples:
+        raise ValueError(
+            f"{path.name} has {len(labels)} labels, but the matrix has {n_samples} samples. "
+            "Use the CLS file that belongs to it."
+        )
+    meaning = _meaning(path, list(dict.fromkeys(labels)), classes)
+    return np.array([meaning[label] for label in labels], object), list(dict.fromkeys(classes))
+
+
+def _words(line: str, expected: int) -> list[str]:
+    """Spaces separate the words, unless tabs do and the names have spaces in them."""
+    cells = [cell.strip() for cell in line.split("\t") if cell.strip()]
+    return cells if len(cells) == expected else line.split()
+
+
+def _meaning(path: Path, used: list[str], classes: list[str]) -> dict[str, str]:
+    """Labels are the class names, their numbers from 0, or any symbols in the names' order."""
+    if set(used) <= set(classes):
+        return dict(zip(used, used, strict=True))
+    folded = {name.casefold(): name for name in classes}
+    if all(label.casefold() in folded for label in used):
+        return {label: folded[label.casefold()] for label in used}
+    numbered = {str(number): name for number, name in enumerate(classes)}
+    if set(used) <= set(numbered):
+        if used != sorted(used, key=int):
+            warn(
+                f"In {path.name}, 0 was read as {classes[0]!r}, as GenePattern does. GSEA would "
+                f"give that name to the first label, {used[0]}. Write names as labels to be sure."
+            )
+        return numbered
+    if len(used) != len(classes):
+        raise ValueError(
+            f"{path.name} names the classes {listing(classes)} but has the labels "
+            f"{listing(used)}. Make them agree."
+        )
+    return dict(zip(used, classes, strict=True))

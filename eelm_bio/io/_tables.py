@@ -10,7 +10,7 @@ from ._arrange import Arrangement
 from ._fills import layers_of, old_side_files, read_fills
 from ._options import ReadOptions, squashed
 from ._paths import PARQUET, ending, fingerprint
-from ._sample_sheet import listed_in, read_sample_sheet
+from ._sample_sheet import join_file, listed_in
 from ._table import Table
 from ._target import check_replaceable, check_target, files_of, was_read
 from .formats import FORMATS
@@ -49,7 +49,7 @@ def read_table(path: Path, options: ReadOptions, sample_sheet: Path | None = Non
     layout = table.layout and replace(table.layout, format=format.name)
     samples = table.samples
     if sample_sheet is not None:
-        sheet = read_sample_sheet(sample_sheet, samples.names, options.encoding, origin.columns)
+        sheet = join_file(samples.names, sample_sheet, options.encoding, origin.columns)
         samples = replace(sheet, fields=samples.fields | sheet.fields)
     return replace(table, samples=samples, origin=origin, layout=layout, fills=fills)
 

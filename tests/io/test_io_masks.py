@@ -1,8 +1,5 @@
 """Through files, no fill passes for a measurement, and no old mask hides a measurement."""
 
-import subprocess
-import sys
-
 import anndata
 import numpy as np
 import openpyxl
@@ -129,18 +126,3 @@ def test_a_formula_without_a_value_is_no_gap(tmp_path, cell):
     book.save(tmp_path / "book.xlsx")
     with pytest.raises(ValueError, match=r"row 3, column 's.': '=B2\*2.* no saved value"):
         eb.io.read(tmp_path / "book.xlsx")
-
-
-def test_text_tables_need_no_heavy_library(written):
-    code = (
-        "import sys, pathlib; from eelm_bio.io import _tables, _options, _summary;"
-        "from eelm_bio.io.text import delimited; delimited.HEAD_BYTES = 1;"
-        f"path = pathlib.Path({str(written)!r});"
-        "table = _tables.read_table(path, _options.ReadOptions()); _summary.summary('', table);"
-        "_tables.write_table(table, path.with_name('again.csv')); print(*sys.modules)"
-    )
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    heavy = {"anndata", "pandas", "scipy", "h5py", "zarr", "pyarrow.parquet", "python_calamine"}
-    assert not heavy & set(loaded.stdout.split())

@@ -1,7 +1,9 @@
-"""Sample sheets and CLS files."""
+"""Sample sheets as files and data frames, and CLS files."""
 
 import pandas as pd
 import pytest
+
+from eelm_bio.io._sample_sheet import join_frame
 
 MATRIX = "gene,raw/007.mzML,raw/a-2.mzML,raw/NA.mzML\nx,1,2,3\n"
 SHEET = "run,group,age\nNA,None,50\n007,ill,31.5\na-2,NA,\n"
@@ -81,3 +83,53 @@ def test_cls_numbers_out_of_order(joined):
 def test_cls_of_another_matrix(joined):
     with pytest.raises(ValueError, match="has 2 labels, but the matrix has 3 samples"):
         joined("2 2 1\n# ALL AML\n0 1\n", "labels.cls")
+
+
+NAMES = ["s1", "s2", "s3", "s4"]
+FRAME = pd.DataFrame({"id": NAMES, "group": pd.Categorical(list("bbaa"), ["b", "a"])})
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME[::-1],
+        FRAME[::-1].reset_index(drop=True),
+        FRAME.set_index("id")[::-1],
+        FRAME.assign(id=[f"D:/{name.upper()}.raw" for name in NAMES])[::-1],
+        FRAME.assign(id=NAMES[::-1]).set_axis(NAMES),
+        FRAME.assign(id=NAMES[::-1], Sample_ID=NAMES),
+        FRAME[["group"]],
+        FRAME[["group"]].set_axis(["1", "2", "5", "10"]).assign(age=[31, 42, 53, 64]),
+    ],
+)
+def test_a_frame_is_joined_by_name_and_keeps_its_types(frame):
+    expected = FRAME["group"].set_axis(NAMES)
+    pd.testing.assert_series_equal(join_frame(NAMES, frame)["group"], expected)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (FRAME.assign(id=list("wxyz")), "No column of the sample sheet names the samples"),
+        (FRAME[["group"]].set_axis(list("wxyz")), "rows begin 'w', 'x'"),
+        (FRAME[["group"]].iloc[[2, 0, 1, 3]], "rows begin '2', '0'"),
+        (FRAME.replace("s3", "s5"), "Only in the matrix: 's3'"),
+        (FRAME.replace("s3", "s1"), "'s1' twice, in rows 1 and 3"),
+        (FRAME[["group"]][:3], "has 3 rows"),
+        (FRAME.assign(matched_sample=NAMES[::-1]), "'id', 'matched_sample' .* in different rows"),
+    ],
+)
+def test_a_frame_with_other_names_is_not_joined_by_position(frame, message):
+    with pytest.raises(ValueError, match=message):
+        join_frame(NAMES, frame)
+
+
+def test_samples_without_names_or_with_repeated_ones_go_by_position():
+    frame = FRAME.assign(replicate=[1, 2, 1, 2])
+    assert list(join_frame(list("0123"), frame)["id"]) == NAMES
+    assert list(join_frame(list("xyxy"), frame.set_axis(list("xyxy")))["id"]) == NAMES
+
+
+def test_two_keys_that_disagree_are_refused_in_a_file_too(parsed, saved):
+    with pytest.raises(ValueError, match=r"'order', 'mouse' of sheet\.csv .* Call the right one"):
+        parsed("gene,1,2\nx,5,6\n", sample_sheet=saved("order,mouse\n1,2\n2,1\n", "sheet.csv"))
