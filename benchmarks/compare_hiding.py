@@ -15,7 +15,7 @@ from datasets import load
 from scipy.special import expit
 
 from eelm_bio._core.compare import ComparisonSettings, compare
-from eelm_bio._core.compare.filling import Filler
+from eelm_bio._core.compare.run import Filler
 
 SETS, MOST_SAMPLES, MOST_FEATURES = ("proteomics_ubilength", "colon", "rat_ketogenic"), 20, 1500
 FOR_ANY_GAPS, FOR_LOW_GAPS = ["mean", "knn", "bpca"], ["downshift", "minprob", "qrilc", "half_min"]

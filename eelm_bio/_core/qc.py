@@ -26,7 +26,7 @@ _FEWER, _FURTHER = 1.5, 2.0
 _GROSS = 4.0
 # A flat sample has under this share of the sd that all but this quantile of the samples reach.
 _FLAT_SHARE, _FLAT_QUANTILE = 0.1, 0.05
-_FEWEST_VALUES = 5  # For an sd or a MAD.
+_FEWEST_VALUES = 5  # For a spread.
 _MANY_FEATURES = 50  # Fewer can be all zero, or all equal, by chance.
 _MOST_NEIGHBOURS = 32  # Bounds the time of the search for subgroups.
 
@@ -158,66 +158,66 @@ def _few_values(n_measured: Ints | Floats, groups: Ints) -> tuple[Bools, Floats]
         elif len(own) == 2:  # Either may be the odd one, but they can vouch for each other.
             usual[members] = min(own.max(), overall)
     ratio = usual / counts
-    return ratio > _limit(ratio, usual, _FEWER), usual
+    return ratio > np.maximum(outlier_limit(ratio, _FEWER), _chance_limit(usual)), usual
 
 
 def _outlying(
     values: Floats, judged: Bools, groups: Ints, units: Ints
 ) -> tuple[Bools, Floats, Floats]:
     """Which of the `judged` samples are outliers; and their offsets and distance ratios."""
-    offset, sizes = np.zeros((2, len(values)))
+    offset, sizes = np.zeros(len(values)), np.count_nonzero(~np.isnan(values), axis=1)
     distance, usual = np.full((2, len(values)), np.nan)
     peers = [members[judged[members]] for members in _members(groups)]
     for members in peers:
         n_units = len(np.unique(units[members]))
         if n_units > 1:
-            offset[members], residuals = _median_polish(values[members], units[members])
-            sizes[members] = np.count_nonzero(~np.isnan(residuals), axis=1)
-            mads = row_medians(np.abs(residuals))
-            distance[members] = np.where(sizes[members] >= _FEWEST_VALUES, mads, np.nan)
+            offset[members], distance[members] = _deviations(values[members], units[members])
         if n_units > 2:  # Of two, either may be the odd one.
             usual[members] = _median_of_units(distance[members], units[members])
     # A very tight group, such as repeated runs of a pool, is held to the whole study's standard.
     usual = np.fmax(usual, _median_of_units(distance, units))
-    usual[usual == 0] = np.nan
-    limit = usual * _limit(distance / usual, sizes, _FURTHER)
+    by_chance = _chance_limit(sizes / 2)  # The usual spread is an estimate too.
+    limit = usual * np.maximum(outlier_limit(distance / usual, _FURTHER), by_chance)
     for members in peers:
         far = members[distance[members] > limit[members]]
         distance[far] = _within_subgroups(values[far], units[far], distance[far], limit[far])
     return distance > limit, offset, distance / usual
 
 
-def _median_polish(values: Floats, units: Ints) -> tuple[Floats, Floats]:
-    """Each sample's offset, and the residuals, after Tukey's median polish.
+def _deviations(values: Floats, units: Ints) -> tuple[Floats, Floats]:
+    """Each sample's offset from the median profile, and its spread about that (median polish)."""
+    first = np.nan_to_num(row_medians(values - row_medians(values.T)))
+    profile = row_medians(_unit_means(values - first[:, None], units).T)
+    offset, spread = _centres_and_spreads(values - profile)
+    rounding = 8 * np.finfo(values.dtype).eps * (_median(np.abs(profile)) + np.abs(offset))
+    return np.nan_to_num(offset), np.where(spread > rounding, spread, np.nan)
 
-    A residual is NaN where the sample's own unit is the median. Those zeros would make the samples
-    of a small group look closer than they are.
+
+def _centres_and_spreads(values: Floats) -> tuple[Floats, Floats]:
+    """Of each row: the median, and the upper quartile of the absolute deviations from it.
+
+    The MAD would not do. In a group of three, a sample is itself the profile in a third to a half
+    of the features.
     """
-    offset = np.nan_to_num(row_medians(values - row_medians(values.T)))
-    levelled = values - offset[:, None]
-    of_units, own = _unit_means(levelled, units)
-    profile = row_medians(of_units.T)
-    residuals = levelled - profile
-    rounding = 8 * np.finfo(values.dtype).eps * (np.abs(profile) + np.abs(offset)[:, None])
-    residuals[(np.abs(own - profile) <= rounding) | (np.abs(residuals) <= rounding)] = np.nan
-    rest = np.nan_to_num(row_medians(levelled - profile))
-    return offset + rest, residuals - rest[:, None]
+    centres, counts = row_medians(values), np.count_nonzero(~np.isnan(values), axis=1)
+    ordered = np.sort(np.abs(values - centres[:, None]), axis=1)  # NaN comes last.
+    spreads = ordered[np.arange(len(values)), 3 * counts // 4]
+    return centres, np.where(counts >= _FEWEST_VALUES, spreads, np.nan)
 
 
-def _unit_means(values: Floats, units: Ints) -> tuple[Floats, Floats]:
-    """The mean of each unit's runs: by unit, and by run."""
+def _unit_means(values: Floats, units: Ints) -> Floats:
+    """The mean of each unit's runs."""
     names, codes = np.unique(units, return_inverse=True)
     if len(names) == len(units):
-        return values, values
+        return values
     order = np.argsort(codes, kind="stable")
     starts, seen = np.searchsorted(codes[order], np.arange(len(names))), ~np.isnan(values[order])
     sums = np.add.reduceat(np.where(seen, values[order], 0), starts, dtype=float)
-    means = sums / np.add.reduceat(seen, starts, dtype=int)
-    return means, means[codes]
+    return sums / np.add.reduceat(seen, starts, dtype=int)
 
 
 def _median_of_units(figures: Floats, units: Ints) -> float:
-    return _median(_unit_means(figures, units)[0])
+    return _median(_unit_means(figures, units))
 
 
 def _within_subgroups(values: Floats, units: Ints, distance: Floats, limit: Floats) -> Floats:
@@ -225,27 +225,27 @@ def _within_subgroups(values: Floats, units: Ints, distance: Floats, limit: Floa
     if len(values) < 2:
         return distance
     # Runs of pure noise are near each other too, but nearer still to a constant.
-    spread, distance = _row_mads(values), distance.copy()
+    spread, distance = _centres_and_spreads(values)[1], distance.copy()
     ranks = np.linspace(0, len(values) - 1, min(len(values), _MOST_NEIGHBOURS)).astype(int)
     for other in np.argsort(distance)[ranks]:
         rows = np.flatnonzero((distance > limit) & (units != units[other]))
-        differences = values[rows] - values[other]
-        apart = _row_mads(differences)
-        shared = np.count_nonzero(~np.isnan(differences), axis=1) >= _FEWEST_VALUES
+        apart = _centres_and_spreads(values[rows] - values[other])[1]
         # The difference of two samples holds the noise of both.
-        near = shared & (apart < spread[rows]) & (apart / np.sqrt(2) <= limit[rows])
+        near = (apart < spread[rows]) & (apart / np.sqrt(2) <= limit[rows])
         distance[rows[near]] = apart[near] / np.sqrt(2)
     return distance
 
 
-def _limit(ratios: Floats, sizes: Floats, least: float) -> Floats:
-    """The ratio beyond which each sample stands out. `sizes` are the numbers of values behind."""
+def outlier_limit(ratios: Floats, least: float) -> float:
+    """The ratio to the usual figure beyond which a sample stands out from these."""
     logs = np.log(ratios[ratios > 0])
-    sd = _MAD_TO_SD * _median(np.abs(logs - _median(logs)))
-    # About the standard error of the log of a count, and of the log of a MAD.
-    by_chance = 1 / np.sqrt(np.fmax(sizes, 1))
-    unusual = np.exp(np.minimum(_ROBUST_Z * np.nan_to_num(sd), np.log(_GROSS)))
-    return np.fmax(max(least, unusual), np.exp(_ROBUST_Z * by_chance))
+    sd = _MAD_TO_SD * np.nan_to_num(_median(np.abs(logs - _median(logs))))
+    return float(np.exp(np.clip(_ROBUST_Z * sd, np.log(least), np.log(_GROSS))))
+
+
+def _chance_limit(sizes: Floats) -> Floats:
+    """The same for sampling error: the log of a count or spread of n has an sd near 1/√n."""
+    return np.exp(_ROBUST_Z / np.sqrt(np.fmax(sizes, 1)))
 
 
 def _if_minority(flagged: Bools, among: Bools) -> Bools:
@@ -256,10 +256,6 @@ def _if_minority(flagged: Bools, among: Bools) -> Bools:
 def _members(groups: Ints) -> list[Ints]:
     order = np.argsort(groups, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-
-
-def _row_mads(values: Floats) -> Floats:
-    return row_medians(np.abs(values - row_medians(values)[:, None]))
 
 
 def _median(figures: Floats) -> float:

@@ -14,11 +14,10 @@ from eelm_bio._core.classify.validation import positive_code
 from eelm_bio._core.matching import describe_renaming
 
 from .draw import classes as draw
-from .labels import short_names
-from .page import picture, write_page
+from .labels import LONGEST_IN_TABLES, short_names
+from .page import FULL, HALF, picture, write_page
 
 _MOST_FEATURES, _MOST_SAMPLES = 20, 300
-_FULL, _HALF = 7.6, 3.8  # Inches.
 _PREVALENCES = np.array([0.01, 0.05, 0.2, 0.5])
 
 
@@ -35,7 +34,7 @@ def write_training(
     names = list(map(str, model.classes))
     if signature := report.get("signature"):
         members = [feature_names[at] for at in model.inputs[:_MOST_FEATURES]]
-        size = (_HALF, max(3.0, draw.list_height(len(members))))
+        size = (HALF, max(3.0, draw.list_height(len(members))))
         features = {
             "by_size": picture(size, draw.accuracy_by_size, signature, 1 / len(names)),
             "stability": picture(
@@ -46,7 +45,7 @@ def write_training(
     else:
         top, codes = top_markers(result.class_gamma, result.class_pvalue, _MOST_FEATURES)
         shown, gamma = [feature_names[at] for at in top], result.class_gamma[top, codes]
-        size = (_FULL, draw.list_height(len(top)))
+        size = (FULL, draw.list_height(len(top)))
         features = {"gammas": picture(size, draw.gammas, shown, gamma, codes, names)}
     write_page(
         "training.html.jinja",
@@ -92,7 +91,7 @@ def _shared(
     wrong = (truth >= 0) & (called != truth)
     order = np.lexsort((truth >= 0, ~prediction.unstable, ~prediction.outlier))
     order = order[(wrong | (truth < 0) | prediction.unstable | prediction.outlier)[order]]
-    names = short_names(sample_names, 40)
+    names = short_names(sample_names, LONGEST_IN_TABLES)
     samples = [
         {
             "name": names[at],
@@ -124,15 +123,13 @@ def _scores(
     names, known = list(map(str, model.classes)), truth >= 0
     positive = positive_code(names, metrics.get("positive"))
     scored, many = (truth[known], proba[known]), len(names) > draw.MOST_CURVES_INSIDE
-    size = (_FULL, draw.confusion_side(len(names)) - 1) if many else (_HALF, 3.2)
+    size = (FULL, draw.confusion_side(len(names)) - 1) if many else (HALF, 3.2)
     pictures = {"confusion": picture(size, draw.confusion, *scored, names)}
     prevalences = []
     if np.count_nonzero(metrics["support"]) > 1:
-        pictures["roc"] = picture(
-            (_FULL, 3.6) if many else size, draw.roc, *scored, names, positive
-        )
+        pictures["roc"] = picture((FULL, 3.6) if many else size, draw.roc, *scored, names, positive)
         pictures["calibration"] = picture(
-            (_HALF, 3.2), draw.calibration, *scored, model.priors, names, positive
+            (HALF, 3.2), draw.calibration, *scored, model.priors, names, positive
         )
         if positive is not None and metrics["support"][positive]:
             values = predictive_values(metrics["sensitivity"], metrics["specificity"], _PREVALENCES)

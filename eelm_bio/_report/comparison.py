@@ -7,7 +7,7 @@ import numpy as np
 
 from eelm_bio._core.compare import Comparison
 
-from .page import picture, write_page
+from .page import FULL, HALF, picture, write_page
 
 _WORST_SAMPLES = 5
 
@@ -15,9 +15,10 @@ _WORST_SAMPLES = 5
 def write_comparison(
     result: Comparison, path: str | os.PathLike[str], title: str | None = None
 ) -> None:
-    from .labels import short_names
+    from .labels import LONGEST_IN_TABLES, short_names
 
-    shares, names = result.data.gaps.mean(axis=1), short_names(result.data.sample_names, 40)
+    shares = result.data.gaps.mean(axis=1)
+    names = short_names(result.data.sample_names, LONGEST_IN_TABLES)
     worst = [at for at in np.argsort(-shares, kind="stable")[:_WORST_SAMPLES] if shares[at]]
     write_page(
         "comparison.html.jinja",
@@ -58,10 +59,10 @@ def _pictures(result: Comparison) -> dict[str, str]:
     from .draw import gaps, scores
 
     data, columns = result.data, [result.table[key] for key in ("method", "rate", "nrmse")]
-    pictures = {"errors": picture((7.6, 3.8), scores.error_by_rate, *columns)}
+    pictures = {"errors": picture((FULL, 3.8), scores.error_by_rate, *columns)}
     if data.gaps.any():
         base, unit = np.log(2) if data.log else 1, gaps.value_label(data.log)
         values, completed = data.scored(data.values) / base, data.scored(data.completed) / base
-        pictures["intensity"] = picture((3.8, 3), gaps.by_intensity, values, unit)
-        pictures["filled"] = picture((3.8, 3), gaps.distributions, completed, data.gaps, data.log)
+        pictures["intensity"] = picture((HALF, 3), gaps.by_intensity, values, unit)
+        pictures["filled"] = picture((HALF, 3), gaps.distributions, completed, data.gaps, data.log)
     return pictures

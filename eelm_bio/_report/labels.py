@@ -10,7 +10,7 @@ import pandas as pd
 
 from eelm_bio._core.arrays import Ints
 from eelm_bio._core.design import natural_order
-from eelm_bio._runtime.messages import listing
+from eelm_bio._runtime.messages import listing, option
 
 # Headers as the producers write them, in lower case and without punctuation. The first one wins.
 _SYMBOL_COLUMNS = (
@@ -25,6 +25,7 @@ _DESCRIPTION_COLUMNS = (
 _HEADER_SYMBOL = re.compile(r" GN=([^\s;]+)")
 _HEADER_FIELDS = re.compile(r"^>?(sp|tr)\|\S+ | OS=.*")
 NO_GROUP = "no value"
+LONGEST_IN_TABLES = 40  # Characters of a sample's name.
 _SHORT = 22  # Characters. Longer names lose what they all share.
 _WORD = re.compile(r"[^\W_]+|.", re.DOTALL)
 _SEPARATORS = " _-./\\"
@@ -36,7 +37,8 @@ def symbol_column(var: pd.DataFrame, gene_symbols: str | bool | None = None) -> 
         return None if gene_symbols is False else _known_column(var, _SYMBOL_COLUMNS)
     if gene_symbols not in var.columns:
         raise KeyError(
-            f"gene_symbols={gene_symbols!r} is no column. There are: {listing(var.columns, 20)}."
+            f"{option('gene_symbols', gene_symbols)} is no column. "
+            f"There are: {listing(var.columns, 20)}."
         )
     return gene_symbols
 

@@ -12,6 +12,7 @@ import numpy as np
 from eelm_bio._runtime.atomic import replacing
 from eelm_bio._version import __version__
 
+FULL, HALF = 7.6, 3.8  # Inches: the width of a page's text, and of one of a pair of figures.
 _DOTS_PER_INCH = 180  # Sharp in print and on dense screens.
 _COMPRESSION, _NEARLY_WHITE = 3, 252
 _LOOK: Any = {
@@ -54,7 +55,7 @@ def write_page(template: str, path: str | os.PathLike[str], /, **context: Any) -
 def picture(size: tuple[float, float], draw: Callable[..., Any], /, *args: Any, **kw: Any) -> str:
     """`draw(ax, ...)` as a data address. It goes past pyplot, so no window or backend is involved.
 
-    `size` is in inches. A page's text is 7.6 inches wide, and one of a pair of figures 3.8.
+    `size` is in inches.
     """
     import matplotlib
     from matplotlib.backends.backend_agg import FigureCanvasAgg

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from eelm_bio._core.compare.ranks import friedman_nemenyi
-from eelm_bio._core.compare.standings import Standings
+from eelm_bio._core.compare.verdict import Standings, friedman_nemenyi
 from eelm_bio._report.draw import scores
 from eelm_bio._slots.lookup import column
 

@@ -9,8 +9,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from eelm_bio._core.arrays import Floats
-from eelm_bio._core.samples import principal_components
-from eelm_bio._core.samples.profiles import similar_together, z_scores
+from eelm_bio._core.samples import principal_components, similar_together, z_scores
 from eelm_bio._report.draw import heatmap as maps
 from eelm_bio._report.draw import samples
 from eelm_bio._report.draw.gaps import value_label

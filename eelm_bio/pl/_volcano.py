@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from eelm_bio._report.contrasts import ALPHA, ContrastResult, is_test_table, split_contrasts
 from eelm_bio._report.draw.style import title
+from eelm_bio._report.draw.volcano import volcano as draw_volcano
 from eelm_bio._report.labels import symbol_column
 from eelm_bio._runtime.messages import check_choice, check_count, listing
 
@@ -67,7 +68,7 @@ def volcano(
         )
 
     def draw(each: ContrastResult, chosen: list[int], ax: Axes) -> None:
-        each.draw_volcano(ax, n_labels, gene_symbols, chosen)
+        draw_volcano(ax, each, n_labels, gene_symbols, chosen)
         if "contrast" in table:
             title(ax, each.name, pad=18)  # Clear of the legend.
 

@@ -7,8 +7,7 @@ from scipy import stats
 from sklearn.impute import KNNImputer
 
 import eelm_bio as eb
-from eelm_bio._core.compare.baselines import local, low
-from eelm_bio._core.compare.baselines.conditional import conditional_fill
+from eelm_bio._core.compare import baselines
 from eelm_bio._core.compare.methods import BUILT_IN
 from eelm_bio._core.scale import Scale
 from eelm_bio._runtime.threads import Workers
@@ -82,7 +81,9 @@ def test_conditional_fill_is_the_textbook_gaussian():
     x, gaps = rng.normal(size=(30, 7)), rng.random((30, 7)) < 0.3
     covariance = x.T @ x
     with Workers(1) as workers:
-        filled, unexplained = conditional_fill(x, gaps, np.linalg.inv(covariance), workers)
+        filled, unexplained = baselines.conditional_fill(
+            x, gaps, np.linalg.inv(covariance), workers
+        )
     expected = np.zeros((7, 7))
     for row, gap, result in zip(x, gaps, filled, strict=True):
         slope = covariance[gap][:, ~gap] @ np.linalg.inv(covariance[~gap][:, ~gap])
@@ -94,11 +95,11 @@ def test_conditional_fill_is_the_textbook_gaussian():
 @pytest.mark.parametrize("shrink", [False, True])
 @pytest.mark.parametrize("k", [4, 200])
 def test_lls_is_the_pseudo_inverse_solution(truth, k, shrink):
-    rows = local._standardise(truth)[0]
+    rows = baselines._standardise(truth)[0]
     targets, pool = rows[:10], rows[10:]
     gaps, similarity = hidden_as_in_r(truth, 20)[:10], np.abs(targets @ pool.T)
     nearest = np.argsort(similarity)
-    predictions = local._Regression(k, shrink).predict(
+    predictions = baselines._Regression(k, shrink).predict(
         pool, nearest, np.sort(similarity), targets, gaps
     )
     for target, gap, prediction in zip(targets.astype(float), gaps, predictions, strict=True):
@@ -145,4 +146,4 @@ def test_the_low_baselines_draw_from_their_documented_distributions(censored, sa
 )
 def test_half_the_minimum_is_half_in_the_measured_units(values, kind, half):
     x = np.array([[*values, np.nan]]).T
-    assert low.half_minimum(x, Scale(kind))[:, 0].tolist() == [*values, half]
+    assert baselines.half_minimum(x, Scale(kind))[:, 0].tolist() == [*values, half]

@@ -5,10 +5,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from eelm_bio._core.compare.hiding import OwnPattern, hide
-from eelm_bio._core.compare.ranks import friedman_nemenyi
-from eelm_bio._core.compare.standings import Standings
-from eelm_bio._core.compare.verdict import verdict
+from eelm_bio._core.compare.hiding import RaisedLimit, hide
+from eelm_bio._core.compare.verdict import Standings, friedman_nemenyi, verdict
 from eelm_bio._core.missingness import fit_missingness
 
 
@@ -57,10 +55,10 @@ def test_equally_good_methods_tie_95_times_in_100():
 
 def test_friedman_as_scipy_and_nemenyi_as_demsar_tabulates():
     errors = np.random.default_rng(0).integers(0, 5, (14, 4)) + np.arange(4)
-    ranking = friedman_nemenyi(errors)
+    ranking = friedman_nemenyi(errors, 0.05)
     assert ranking.pvalue == pytest.approx(stats.friedmanchisquare(*errors.T).pvalue)
     assert ranking.critical_difference == pytest.approx(2.569 * np.sqrt(4 * 5 / (6 * 14)), 1e-3)
-    assert friedman_nemenyi(np.ones((5, 3))).pvalue == 1
+    assert friedman_nemenyi(np.ones((5, 3)), 0.05).pvalue == 1
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.3, 0.99])
@@ -79,7 +77,7 @@ def censored(softness, chance=0):
     lost = rng.random(truth.shape) < chance + (1 - chance) * expit((20 - truth) / softness)
     kept = ~lost.all(axis=0)
     truth, x = truth[:, kept], np.where(lost, np.nan, truth)[:, kept]
-    pattern = OwnPattern(x, fit_missingness(x))
+    pattern = RaisedLimit(x, fit_missingness(x))
     return truth, x, pattern, hide(~np.isnan(x), 0.1, rng, pattern.hazard(0.1), kept=1)
 
 
@@ -96,7 +94,7 @@ def test_weighted_hidden_cells_stand_for_the_real_gaps():
     known = SimpleNamespace(
         censored=True, curve=fitted.model.curve, gap_probability=lambda x, _: expit((20 - x) / 0.5)
     )
-    pattern = OwnPattern(x, known)
+    pattern = RaisedLimit(x, known)
     hidden = hide(~np.isnan(x), 0.1, np.random.default_rng(0), pattern.hazard(0.1), kept=1)
     real = (np.nanmean(x, axis=0) - truth)[np.isnan(x)].mean()
     excess = (np.nanmean(np.where(hidden, np.nan, x), axis=0) - truth)[hidden]

@@ -4,7 +4,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.stats import median_abs_deviation
 
 from eelm_bio._core.qc import are_empty, are_flat, have_few_values, judge_samples, least_sd
 
@@ -51,7 +50,8 @@ def test_the_figures_are_those_of_the_relative_log_expression():
     rng = np.random.default_rng(0)
     offsets, sds = rng.normal(0, 1, 200), rng.uniform(0.2, 0.5, 200)
     x = rng.normal(20, 2, 2000) + sds[:, None] * rng.normal(size=(200, 2000))
-    spread = median_abs_deviation(x - np.median(x, axis=0), axis=1)
+    rle = x - np.median(x, axis=0)
+    spread = np.quantile(np.abs(rle - np.median(rle, axis=1, keepdims=True)), 0.75, axis=1)
     qc = judge_samples(x + offsets[:, None])
     np.testing.assert_allclose(qc.distance_ratio, spread / np.median(spread), rtol=0.03)
     assert np.std(qc.offset - offsets) < 0.02
@@ -147,6 +147,7 @@ def test_the_verdict_ignores_order_and_unit_and_most_samples_pass(seed):
         again = judge_samples(other[np.ix_(rows, columns)], **recoded)
         np.testing.assert_array_equal(again.blank, qc.blank[rows])
         np.testing.assert_array_equal(again.outlying, qc.outlying[rows])
+        np.testing.assert_allclose(again.distance_ratio, qc.distance_ratio[rows], rtol=1e-6)
 
 
 def test_some_features_with_all_counts_give_the_whole_verdict():

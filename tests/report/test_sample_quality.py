@@ -4,8 +4,9 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from eelm_bio._core.design import Design
-from eelm_bio._core.samples import components, distances, principal_components, sample_quality
+from eelm_bio._core import samples
+from eelm_bio._core.qc import judge_samples
+from eelm_bio._core.samples import distances, likelier_groups, principal_components
 
 
 def study(per_group=4, seed=0):
@@ -15,8 +16,14 @@ def study(per_group=4, seed=0):
     return np.where(x + rng.normal(0, 0.5, x.shape) < 19.5, np.nan, x), groups, rng
 
 
-def outliers(x, **design):
-    return np.flatnonzero(sample_quality(x, Design.of(**design)).outlier).tolist()
+def resembles(x, groups, units=None):
+    return likelier_groups(distances(x), groups, np.arange(len(x)) if units is None else units)
+
+
+def outliers(x, groups, units=None):
+    """Those that the study report flags."""
+    passes = judge_samples(x, groups=groups, units=units).passes
+    return np.flatnonzero(~passes | (resembles(x, groups, units) >= 0)).tolist()
 
 
 def test_distances_are_scikit_learns_wherever_the_values_lie():
@@ -27,7 +34,7 @@ def test_distances_are_scikit_learns_wherever_the_values_lie():
 
 @pytest.mark.parametrize("landmarks", [1000, 8])
 def test_without_gaps_the_components_are_pca(monkeypatch, landmarks):
-    monkeypatch.setattr(components, "_MOST_LANDMARKS", landmarks)
+    monkeypatch.setattr(samples, "_MOST_LANDMARKS", landmarks)
     rng = np.random.default_rng(0)
     x = rng.normal(size=(20, 3)) @ rng.normal(size=(3, 50))
     found, oracle = principal_components(x, 3), PCA(3).fit(x)
@@ -58,15 +65,14 @@ def test_each_fault_is_named_and_spares_the_group_mates(per_group):
     x, groups, rng = study(per_group)
     x[0, x[0] < 22] = np.nan
     x[per_group] += rng.normal(0, 0.7, 600)
-    quality = sample_quality(x, Design(groups=groups))
-    assert np.flatnonzero(quality.sparse).tolist() == [0]
-    assert np.flatnonzero(quality.distant).tolist() == [per_group]
-    assert (quality.resembles == -1).all()
+    quality = judge_samples(x, groups=groups)
+    assert np.flatnonzero(quality.blank).tolist() == [0]
+    assert np.flatnonzero(quality.outlying).tolist() == [per_group]
+    assert (resembles(x, groups) == -1).all()
 
     x, groups, _ = study(per_group)
     groups[[0, -1]] = groups[[-1, 0]]
-    resembles = sample_quality(x, Design(groups=groups)).resembles
-    assert resembles.tolist() == [0, *[-1] * (len(x) - 2), 2]
+    assert resembles(x, groups).tolist() == [0, *[-1] * (len(x) - 2), 2]
 
 
 def test_groups_and_batches_may_differ_for_good_reasons():
@@ -81,10 +87,10 @@ def test_repeated_runs_do_not_vouch_for_each_other():
     x, groups, rng = study(3)
     x[0] += rng.normal(0, 1, 600)
     runs = x.repeat(3, axis=0) + rng.normal(0, 0.05, (27, 600))
-    assert outliers(runs, groups=groups.repeat(3), replicates=np.arange(27) // 3) == [0, 1, 2]
+    assert outliers(runs, groups=groups.repeat(3), units=np.arange(27) // 3) == [0, 1, 2]
 
 
 def test_identical_samples_are_no_trouble():
     x = np.ones((4, 5))
-    assert outliers(x) == []
+    assert outliers(x, np.zeros(4, int)) == []
     assert not principal_components(x).scores.any()

@@ -6,9 +6,9 @@ from typing import Any
 
 from eelm_bio._core.arrays import Floats
 from eelm_bio._core.scale import Scale
-from eelm_bio._runtime.messages import check_choice
+from eelm_bio._runtime.messages import check_choice, option
 
-from .baselines import Baseline, local, low, lowrank, simple
+from . import baselines
 
 Imputer = Callable[[Any], Any]
 Choice = str | Imputer | Mapping[str, Imputer]
@@ -22,7 +22,7 @@ class Contender:
     description: str
     eelm: str | None = None
     """The `method=` of this package's imputer."""
-    baseline: Baseline | None = None
+    baseline: baselines.Baseline | None = None
     in_units: Callable[[Floats, Scale], Floats] | None = None
     """A baseline that needs the data's own units."""
     function: Imputer | None = None
@@ -32,41 +32,43 @@ class Contender:
 _FOR_ANY_GAPS = {
     "eelm": Contender("EELM", "This package's default.", eelm="auto"),
     "eelm_paper": Contender("EELM (paper)", "As published, with a small ridge.", eelm="paper"),
-    "mean": Contender("Feature mean", "The mean of its values.", baseline=simple.feature_mean),
-    "knn": Contender("KNNimpute", "The 10 nearest features, by distance.", baseline=simple.knn),
-    "svd": Contender("SVDimpute", "Leading components, their number tuned.", baseline=lowrank.svd),
-    "bpca": Contender("BPCA", "Bayesian PCA with all components but one.", baseline=lowrank.bpca),
+    "mean": Contender("Feature mean", "The mean of its values.", baseline=baselines.feature_mean),
+    "knn": Contender("KNNimpute", "The 10 nearest features, by distance.", baseline=baselines.knn),
+    "svd": Contender(
+        "SVDimpute", "Leading components, their number tuned.", baseline=baselines.svd
+    ),
+    "bpca": Contender("BPCA", "Bayesian PCA with all components but one.", baseline=baselines.bpca),
     "lls": Contender(
-        "LLS", "Local least squares on a tuned number of neighbours.", baseline=local.lls
+        "LLS", "Local least squares on a tuned number of neighbours.", baseline=baselines.lls
     ),
     "slls": Contender(
-        "Shrinkage LLS", "LLS with shrunken coefficients.", baseline=local.shrinkage_lls
+        "Shrinkage LLS", "LLS with shrunken coefficients.", baseline=baselines.shrinkage_lls
     ),
     "iwlls": Contender(
         "Iterated weighted LLS",
         "LLS with neighbours weighted by correlation, run twice. Our own version.",
-        baseline=local.iterated_weighted_lls,
+        baseline=baselines.iterated_weighted_lls,
     ),
 }
-_FOR_LOW_GAPS = {
+_FOR_LEFT_CENSORED = {
     "downshift": Contender(
         "Downshift",
         "As in Perseus: random draws 1.8 sd below the sample's mean, 0.3 sd wide.",
-        baseline=low.downshift,
+        baseline=baselines.downshift,
     ),
     "minprob": Contender(
-        "MinProb", "Random draws around the sample's 1% quantile.", baseline=low.minprob
+        "MinProb", "Random draws around the sample's 1% quantile.", baseline=baselines.minprob
     ),
     "qrilc": Contender(
         "QRILC",
         "Random draws from the missing tail of a normal fitted to the sample.",
-        baseline=low.qrilc,
+        baseline=baselines.qrilc,
     ),
     "half_min": Contender(
-        "Half the minimum", "Half of the feature's lowest value.", in_units=low.half_minimum
+        "Half the minimum", "Half of the feature's lowest value.", in_units=baselines.half_minimum
     ),
 }
-BUILT_IN = _FOR_ANY_GAPS | _FOR_LOW_GAPS
+BUILT_IN = _FOR_ANY_GAPS | _FOR_LEFT_CENSORED
 METHODS = tuple(BUILT_IN)
 
 
@@ -94,7 +96,7 @@ def resolve(choices: Choice | Iterable[Choice] | None, censored: bool) -> dict[s
         ).items():
             if not callable(function):
                 raise TypeError(
-                    f"methods holds {function!r}, which is no function. "
+                    f"{option('methods')} holds {function!r}, which is no function. "
                     "For a scikit-learn imputer, pass its fit_transform."
                 )
             if name in methods or name in BUILT_IN:
@@ -103,5 +105,7 @@ def resolve(choices: Choice | Iterable[Choice] | None, censored: bool) -> dict[s
                 )
             methods[str(name)] = Contender(str(name), "Your own function.", function=function)
     if not methods:
-        raise ValueError("methods is empty. Name at least one, or leave it out to run them all.")
+        raise ValueError(
+            f"{option('methods')} is empty. Name at least one, or leave it out to run them all."
+        )
     return methods

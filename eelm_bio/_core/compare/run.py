@@ -1,27 +1,163 @@
-"""Hide measured cells, have every method fill them, and score the fills."""
+"""Compare imputers: hide measured cells, have every method fill them, and score the fills.
+
+The score is the normalised root mean squared error (NRMSE) on the working scale. Every method gets
+the same hidden cells, and the built-in ones the same scale and bounds as EELM.
+"""
 
 import time
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from eelm_bio._core.arrays import Bools, Floats
+from eelm_bio._core.arrays import Bools, Floats, Ints, as_floats
 from eelm_bio._core.design import Design
-from eelm_bio._core.scale import Z_90
+from eelm_bio._core.impute import Imputation, Options, impute
+from eelm_bio._core.missingness import Missingness, fit_missingness
+from eelm_bio._core.scale import Z_90, Scale, signed_features
+from eelm_bio._runtime.messages import check_choice, check_count, option
 from eelm_bio._runtime.progress import Progress
+from eelm_bio._runtime.threads import Workers, single_threaded_blas
 
-from .data import ComparedData
-from .draws import Draw, make_draws, settled
-from .filling import Filler
-from .methods import Contender, resolve
-from .settings import ComparisonSettings
-from .standings import Standings
-from .verdict import verdict
+from .baselines import Baseline
+from .hiding import Draw, make_draws
+from .methods import Choice, Contender, resolve
+from .verdict import Standings, verdict
 
 _COLUMNS = ("method", "rate", "repeat", "nrmse", "seconds")
+_MOST_REPEATS = 1000
+# More cells than this hardly narrow the margins, and the slowest baselines take minutes on them.
+_MOST_CELLS, _FEWEST_FEATURES, _MOST_FEATURES = 600_000, 2000, 10_000
+# Features are thinned in runs, because those that lie side by side can tell of each other.
+_FEATURE_RUN = 100
+
+
+@dataclass(frozen=True)
+class ComparisonSettings:
+    """The arguments of `tl.compare_imputers` that do not depend on the container."""
+
+    methods: Choice | Sequence[Choice] | None = None
+    rates: float | Sequence[float] = (0.05, 0.1, 0.2)
+    n_repeats: int = 2
+    pattern: str = "auto"
+    missing_values: Any = np.nan
+    scale: str = "auto"
+    max_features: int | Literal["auto"] | None = "auto"
+    max_samples: int | None = 250
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("pattern", self.pattern, ["auto", "random", "data"])
+        check_count("n_repeats", self.n_repeats, 1, _MOST_REPEATS)
+        for name, most in (
+            ("max_features", self.most_features(1)),
+            ("max_samples", self.max_samples),
+        ):
+            if most is not None:
+                check_count(name, most, 3)
+        _ = resolve(self.methods, censored=True), self.shares, self.options
+
+    def most_features(self, n_samples: int) -> int | None:
+        if self.max_features != "auto":
+            return self.max_features
+        return min(_MOST_FEATURES, max(_MOST_CELLS // max(n_samples, 1), _FEWEST_FEATURES))
+
+    @property
+    def shares(self) -> list[float]:
+        """The rates, in order and once each."""
+        rates = np.unique(np.ravel(self.rates))
+        if rates.dtype.kind != "f" or not rates.size or not ((rates > 0) & (rates < 1)).all():
+            raise ValueError(
+                f"{option('rates', self.rates)} must be shares between 0 and 1, "
+                "such as 0.05 for 5%."
+            )
+        return rates.tolist()
+
+    @property
+    def options(self) -> Options:
+        return Options(missing_values=self.missing_values, scale=self.scale, seed=self.seed)
+
+
+@dataclass(frozen=True)
+class ComparedData:
+    values: Floats
+    """Samples by features in the data's units, with NaN for gaps."""
+    completed: Floats
+    """With the imputer's own fills."""
+    design: Design
+    sample_names: list[str]
+    full_shape: tuple[int, int]
+    scale: Scale
+    missingness: Missingness | None
+    """None if there are no gaps."""
+    bounds: Floats
+
+    @classmethod
+    def of(
+        cls,
+        matrix: Any,
+        settings: ComparisonSettings,
+        use: Bools | None,
+        design: Design,
+        sample_names: Sequence[Any] | None,
+        feature_names: Sequence[Any] | None,
+        n_jobs: int | None,
+    ) -> Self:
+        values = as_floats(matrix)
+        seen = ~np.isnan(values) & ~np.isin(values, settings.options.markers.astype(values.dtype))
+        if use is not None:
+            seen &= use
+        shape = int(seen.any(axis=1).sum()), int(seen.any(axis=0).sum())
+        rows, columns = _thinned(seen, settings)
+        values = np.where(seen[np.ix_(rows, columns)], values[np.ix_(rows, columns)], np.nan)
+
+        scale = Scale.of(values, settings.scale, zeros_are_data=hasattr(matrix, "toarray"))
+        # These cannot be scored on the scale: codes, values with no log, and signed features.
+        seen = ~np.isnan(scale.forward(values))
+        if scale.kind == "log":
+            seen &= ~signed_features(values)
+        inner = _with_values(seen)
+        values, rows, columns = (
+            np.where(seen, values, np.nan)[np.ix_(*inner)],
+            rows[inner[0]],
+            columns[inner[1]],
+        )
+        design, samples = design.take(rows), _names(sample_names, rows)
+        first = impute(
+            values,
+            settings.options,
+            design=design,
+            sample_names=samples,
+            feature_names=_names(feature_names, columns),
+            n_jobs=n_jobs,
+        )
+        with single_threaded_blas():
+            gappy = np.isnan(values).any()
+            model = fit_missingness(scale.forward(values), design) if gappy else None
+        bounds = first.report["bounds"]
+        return cls(values, first.values, design, samples, shape, scale, model, bounds)
+
+    @property
+    def censored(self) -> bool:
+        """Whether gaps lie at low values, even if it may be whole features that are faint."""
+        return self.missingness is not None and self.missingness.chance_of_censoring > 0
+
+    @property
+    def gaps(self) -> Bools:
+        return np.isnan(self.values)
+
+    @property
+    def log(self) -> bool:
+        return self.scale.kind == "log"
+
+    def scored(self, values: Floats) -> Floats:
+        """On the scale of the errors. On logs, a fill of 0 or less is merely the lowest value."""
+        if self.log:
+            values = np.where(values <= 0, np.nanmin(self.values), values)
+        return Scale(self.scale.kind, self.scale.offset).forward(values.astype(float))
 
 
 @dataclass(frozen=True)
@@ -55,8 +191,15 @@ def compare(
     """Compare on the features where `use` is True. The other arguments are those of `impute`."""
     design = design or Design()
     data = ComparedData.of(matrix, settings, use, design, sample_names, feature_names, n_jobs)
-    settings = settled(settings, data)
-    methods, draws = resolve(settings.methods, data.censored), make_draws(settings, data)
+    if settings.pattern == "auto":
+        settings = replace(settings, pattern="data" if data.censored else "random")
+    if settings.pattern == "data" and data.missingness is None:
+        raise ValueError(f"The data have no gaps to imitate. Use {option('pattern', 'random')}.")
+    model = data.missingness if settings.pattern == "data" else None
+    values = data.scored(data.values)
+    draws = make_draws(values, model, settings.shares, settings.n_repeats, settings.seed)
+    settings = replace(settings, rates=[draw.rate for draw in draws])
+    methods = resolve(settings.methods, data.censored)
     filler = Filler(data, settings, n_jobs)
     for method in methods.values():
         filler.warm_up(method)
@@ -78,6 +221,84 @@ def compare(
     table = dict(zip(_COLUMNS, map(list, zip(*runs, strict=True)), strict=True))
     coverage = float(np.mean(covered)) if covered else None
     return Comparison(settings, data, methods, table, Standings.of(errors), coverage)
+
+
+def _thinned(seen: Bools, settings: ComparisonSettings) -> tuple[Ints, Ints]:
+    """The samples and features that have values, thinned at random to the settings' limits."""
+    rng = np.random.default_rng(settings.seed)
+
+    def drawn(has_values: Any, most: int | None, run: int) -> Ints:
+        positions = np.flatnonzero(has_values)
+        turns = rng.permutation(len(positions) // run + 1).repeat(run)[: len(positions)]
+        return np.sort(positions[np.argsort(turns, kind="stable")[:most]])
+
+    rows = drawn(seen.any(axis=1), settings.max_samples, 1)
+    columns = drawn(seen[rows].any(axis=0), settings.most_features(len(rows)), _FEATURE_RUN)
+    return rows[_with_values(seen[np.ix_(rows, columns)])[0]], columns
+
+
+def _with_values(seen: Bools) -> tuple[Ints, Ints]:
+    rows, columns = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0))
+    if len(rows) < 3 or len(columns) < 2:
+        raise ValueError(
+            "A comparison needs 3 samples and 2 features with values, or more. "
+            f"Got {len(rows)} and {len(columns)}."
+        )
+    return rows, columns
+
+
+def _names(names: Sequence[Any] | None, positions: Ints) -> list[str]:
+    return [str(at + 1 if names is None else names[at]) for at in positions]
+
+
+@dataclass(frozen=True)
+class Filler:
+    data: ComparedData
+    settings: ComparisonSettings
+    n_jobs: int | None
+
+    def fill(self, masked: Floats, method: Contender) -> tuple[Floats, Floats | None]:
+        """The completed matrix in the data's units, and its error bars if it has any."""
+        if method.eelm is not None:
+            result = self._eelm(masked, method.eelm)
+            return result.values, result.sd
+        if method.baseline is not None:
+            return self._baseline(masked, method.baseline), None
+        if method.in_units is not None:
+            return method.in_units(masked, self.data.scale), None
+        assert method.function is not None
+        filled = method.function(masked)
+        if np.shape(filled) != masked.shape:
+            raise ValueError(
+                f"The method {method.label!r} must return the completed matrix, of shape "
+                f"{masked.shape}. It returned {type(filled).__name__} of shape {np.shape(filled)}."
+            )
+        return as_floats(filled), None
+
+    def warm_up(self, method: Contender) -> None:
+        """Keep imports and compilation out of the timings."""
+        small = np.random.default_rng(0).uniform(0.1, 0.9, (8, 20))
+        np.fill_diagonal(small, np.nan)
+        if method.function is None:
+            plain = replace(self, data=replace(self.data, design=Design()))
+            plain.fill(small.astype(self.data.values.dtype), method)
+
+    def _eelm(self, masked: Floats, method: str) -> Imputation:
+        options = replace(self.settings.options, method=method, scale=self.data.scale.kind)
+        design = self.data.design if method == "auto" else Design()
+        if self.settings.pattern == "random":  # Whatever caused the real gaps, these are not low.
+            options, design = replace(options, missingness="random"), Design()
+        # What the data deserve a warning for was said at the first fill.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return impute(masked, options, design=design, n_jobs=self.n_jobs)
+
+    def _baseline(self, masked: Floats, baseline: Baseline) -> Floats:
+        """On the scale, and within the bounds, that EELM has the benefit of."""
+        x = np.ascontiguousarray(self.data.scored(masked).T)
+        mean, sd = np.nanmean(x), np.nanstd(x) or 1.0
+        with Workers(self.n_jobs) as workers:
+            filled = baseline((x - mean) / sd, workers).T * sd + mean
+        return np.clip(self.data.scale.backward(filled), *self.data.bounds)
 
 
 def _error_by_feature(data: ComparedData, draw: Draw, filled: Floats, name: str) -> Floats:
