@@ -11,8 +11,7 @@ from anndata import AnnData
 from eelm_bio._slots import filled
 from eelm_bio._slots.lookup import dense_matrix, loaded, stored_matrix
 
-from ._layout import FORMAT_VERSION, Layout
-from ._table import Axis, Fills, Origin, Table
+from .formats.table import FORMAT_VERSION, Axis, Fills, Layout, Origin, Table
 from .text.cells import as_column
 
 KEY = "eelm_io"

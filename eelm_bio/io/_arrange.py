@@ -3,99 +3,24 @@
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from eelm_bio._runtime.messages import warn
+from eelm_bio._runtime.messages import option, warn
 
-from ._layout import ANNOTATION, BLANK, MEASURED, NAME, Layout
-from ._options import ReadOptions
-from ._paths import PARQUET, WORKBOOKS
-from ._table import Table
 from .formats import FORMATS
-from .formats.new_layout import CORNERS, new_layout
+from .formats.plain import CORNERS, plain_layout
 from .formats.scan import Scan
+from .formats.table import BLANK, MEASURED, NAME, Frame, Layout, Table
 from .formats.wide import Wide
-from .text.cells import Notation, as_text
-from .text.fields import sample_field, spellings
+from .text.cells import as_text
+from .text.files import PARQUET, WORKBOOKS
+from .text.options import ReadOptions
 from .text.render import Grid, Line
 from .text.rows import Row, Source
 
 _ROWS_TRIED = 50
 _TYPED = (*WORKBOOKS, PARQUET)  # These store a number, and no spelling.
-
-
-class _Place(NamedTuple):
-    role: str
-    key: str
-    origin: int | None  # Its position in the table as read.
-
-
-class Frame:
-    """The lines above and below a table, for its columns as they are now."""
-
-    def __init__(self, table: Table, layout: Layout, verbatim: bool) -> None:
-        self.table, self.layout = table, layout
-        by_row = layout.samples_in == "rows"
-        self.rows, self.columns = (table.samples, table.features)[:: 1 if by_row else -1]
-        self.places = self._places()
-        self.roles = [place.role for place in self.places]
-        lines: list[Line] = []
-        for at, text in enumerate([*layout.above, *layout.below]):
-            cells = self.cells(at)
-            if verbatim and cells == layout.cells(at):
-                lines.append(text)
-            else:
-                lines.append([] if text.startswith("sep=") else cells)
-        self.lines, self.below = lines[: len(layout.above)], lines[len(layout.above) :]
-
-    def _places(self) -> list[_Place]:
-        layout = self.layout
-        read = list(map(_Place, layout.roles, layout.keys, range(len(layout.roles))))
-        kept = [
-            place for place in read if place.role != ANNOTATION or place.key in self.rows.fields
-        ]
-        names, before = self.columns.names, layout.with_role(MEASURED)
-        if names == before:
-            return kept
-        # The samples were chosen, sorted or renamed: they go together where the first stood.
-        origin = {key: at for role, key, at in read if role == MEASURED}
-        start = [place.role for place in kept].index(MEASURED)
-        after = [place for place in kept[start:] if place.role != MEASURED]
-        return [
-            *kept[:start],
-            *(_Place(MEASURED, name, origin.get(name)) for name in names),
-            *after,
-        ]
-
-    def cells(self, at: int) -> list[str]:
-        layout, old = self.layout, self.layout.cells(at)
-        if at == layout.header:
-            before, after = layout.affixes
-            return [before + key + after if of is None else old[of] for _, key, of in self.places]
-        if at not in layout.fields:
-            return old
-        label, tag = (each[layout.fields.index(at)] for each in (layout.labels, layout.tags))
-        old[0], first = old[0].removeprefix(tag), layout.roles.index(MEASURED)
-        cells = [old[first if place.origin is None else place.origin] for place in self.places]
-        if label:
-            measured = [column for column, role in enumerate(self.roles) if role == MEASURED]
-            said = [cells[column] for column in measured]
-            for column, cell in zip(measured, self._field(label, said), strict=True):
-                cells[column] = cell
-        return [tag + cells[0], *cells[1:]]
-
-    def _field(self, label: str, said: list[str]) -> list[str]:
-        """What the table says of its columns comes from their fields, in the file's spelling."""
-        if label not in self.columns.fields:
-            return [""] * len(said)
-        decimal, missing = self.layout.decimal, self.layout.missing_fields
-        now, then = self.columns.fields[label], sample_field(said, Notation(decimal), missing)
-        if as_text(now) == as_text(then):
-            return said
-        spelled = spellings(then, said, decimal)
-        return [spelled.get(cell, cell) for cell in as_text(now, decimal)]
 
 
 class Arrangement:
@@ -105,7 +30,9 @@ class Arrangement:
         self._table, self._ending, stored = table, ending, table.layout
         own = [f for f in FORMATS.values() if f.new_layout and ending in f.endings]
         if own and samples_in == "rows":
-            raise ValueError(f"samples_in='rows' does not apply: {ending} has them in columns.")
+            raise ValueError(
+                f"{option('samples_in', 'rows')} does not apply: {ending} has them in columns."
+            )
         samples_in = samples_in or ("columns" if own or stored is None else stored.samples_in)
         fits = stored is not None and stored.samples_in == samples_in
         if ending in (".adat", ".res") and not (stored and fits and stored.format == ending[1:]):
@@ -122,9 +49,9 @@ class Arrangement:
                     f"A {FORMATS[stored.format].title} cannot hold these names, so a plain table "
                     "is written, without the columns of other measures."
                 )
-                self._use(new_layout(table, samples_in))
+                self._use(plain_layout(table, samples_in))
         else:
-            self._use(new_layout(table, "columns" if ending == PARQUET and fits else samples_in))
+            self._use(plain_layout(table, "columns" if ending == PARQUET and fits else samples_in))
 
     def _use(self, source: Layout) -> None:
         self.layout = _for_ending(source, self._ending)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from anndata import AnnData
 
 from eelm_bio._core.classify import ClassifierModel, load, save
-from eelm_bio._runtime.messages import listing
+from eelm_bio._runtime.messages import listing, term
 
 
 def save_model(
@@ -64,7 +64,7 @@ def as_model(
     trained = [k for k, v in source.uns.items() if isinstance(v, Mapping) and "model" in v]
     if key not in trained:
         raise ValueError(
-            f"uns[{key!r}] holds no model. Run tl.aslfn_classify first"
+            f"uns[{key!r}] holds no model. Run {term('tl.aslfn_classify')} first"
             + (f", or name one of these keys: {listing(trained)}." if trained else ".")
         )
     return ClassifierModel.from_arrays(source.uns[key]["model"], f"The model in uns[{key!r}]")

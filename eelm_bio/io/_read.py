@@ -1,20 +1,37 @@
-"""`io.read`: any supported file as an AnnData."""
+"""`io.read`: any supported file as an AnnData, and a summary of what was taken from it."""
 
 import sys
-from collections.abc import Iterable
-from dataclasses import fields
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
 from pathlib import Path
 
+import numpy as np
 from anndata import AnnData
 
-from eelm_bio._runtime.messages import listing
+from eelm_bio._runtime.messages import listing, option
 
 from ._anndata import as_frame, to_anndata
-from ._options import ReadOptions
-from ._paths import R_FILES, PathLike, ending, existing, is_table, is_zarr
-from ._sample_sheet import join_file
-from ._summary import abridged, shape, summary
-from ._tables import read_table
+from ._masks import read_fills
+from ._paths import existing, fingerprint, is_zarr
+from ._sample_sheet import join_file, listed_in
+from ._stores import read_store
+from .formats import FORMATS, main_sheet, recognise
+from .formats.flags import FLAGS
+from .formats.scan import Scan
+from .formats.table import ANNOTATION, BLANK, MEASURED, NAME, Table
+from .text.files import R_FILES, STORES, PathLike, ending
+from .text.options import ReadOptions
+from .text.sources import open_book
+
+_UNSUPPORTED = {
+    **dict.fromkeys((".xlsb", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
+    **dict.fromkeys((".zip", ".tar", ".7z"), "Unpack it first."),
+    **dict.fromkeys((".gctx", ".loom", ".h5", ".mtx"), "Convert it to h5ad first."),
+}
+
+
+_MOST_LISTED, _LONGEST_LIST, _LONGEST_NAME = 12, 200, 60
 
 
 def read(
@@ -137,18 +154,18 @@ def read_and_describe(
     path = existing(path)
     sheet = None if sample_sheet is None else existing(sample_sheet)
     if name is not None and ending(path) not in R_FILES:
-        raise ValueError(f"name={name!r} has no effect: {path.name} is no .RData file.")
-    if is_table(path):
-        table = read_table(path, options, sheet)
-        return to_anndata(table), summary(path.name, table)
+        raise ValueError(f"{option('name', name)} has no effect: {path.name} is no .RData file.")
+    if not path.is_dir() and ending(path) not in (*STORES, *R_FILES):
+        table = _read_table(path, options, sheet)
+        return to_anndata(table), _summary(path.name, table)
     adata = _read_object(path, options, name)
     if sheet is not None:
         joined = join_file(list(adata.obs_names), sheet, options.encoding)
         frame = as_frame(joined, categories=True)
         adata.obs = adata.obs.assign(**{key: frame[key].array for key in frame})
-    lines = [f"Read {path.name}: {shape(*adata.shape)}"]
+    lines = [f"Read {path.name}: {_shape(*adata.shape)}"]
     if adata.uns.get("r_object", {}).get("kind") == "data.frame":
-        lines.append(f"sample columns: {abridged(list(adata.obs_names))}")
+        lines.append(f"sample columns: {_abridged(list(adata.obs_names))}")
         lines.append(f"annotation columns: {listing(adata.var.columns)}")
     return adata, "\n  ".join(lines)
 
@@ -156,13 +173,113 @@ def read_and_describe(
 def _read_object(path: Path, options: ReadOptions, name: str | None) -> AnnData:
     if path.is_dir() and not is_zarr(path):
         raise IsADirectoryError(f"{path} is a folder, and no zarr store. Name a file in it.")
-    unused = {option.name for option in fields(options)} - {"encoding"}
+    unused = {each.name for each in fields(options)} - {"encoding"}
     unused -= {"samples_in"} if options.samples_in == "columns" else set()
     options.refuse(f"{path.name}, which is no table", *sorted(unused))
     if path.is_dir() or ending(path) not in R_FILES:
-        from ._stores import read_store
-
         return read_store(path)
     from eelm_bio.r import read_r
 
     return read_r(path, name=name)
+
+
+def _read_table(path: Path, options: ReadOptions, sample_sheet: Path | None = None) -> Table:
+    """A text table, worksheet or parquet file, with the mask that was written beside it."""
+    if (kind := ending(path)) in _UNSUPPORTED:
+        raise ValueError(f"{path.name} cannot be read as a matrix. {_UNSUPPORTED[kind]}")
+    if kind == ".cls":
+        raise ValueError(
+            f"{path.name} cannot be read as a matrix. It holds labels: pass it as "
+            f"{option('sample_sheet')} with its matrix."
+        )
+    with open_book(path, options) as book:
+        source = main_sheet(book)
+        is_listed = listed_in(sample_sheet, options.encoding)
+        format, recognised = recognise(Scan(source, options, book, is_listed))
+        table = recognised.read()
+        fills, own_sheets = read_fills(table, book)
+    origin = replace(
+        table.origin,
+        format=format.name,
+        sheet=source.sheet or "",
+        other_sheets=[name for name in book.sheets if name not in (source.sheet, *own_sheets)],
+        source=fingerprint(path),
+    )
+    layout = table.layout and replace(table.layout, format=format.name)
+    samples = table.samples
+    if sample_sheet is not None:
+        sheet = join_file(samples.names, sample_sheet, options.encoding, origin.columns)
+        samples = replace(sheet, fields=samples.fields | sheet.fields)
+    return replace(table, samples=samples, origin=origin, layout=layout, fills=fills)
+
+
+# The summary
+
+
+def _summary(name: str, table: Table) -> str:
+    """A few lines on a table that was just read from the file of this name."""
+    origin, gaps = table.origin, np.isnan(table.values)
+    kind = FORMATS[origin.format].title + f" in sheet {origin.sheet!r}" * bool(origin.sheet)
+    kind += f", samples in {origin.samples_in}" * (table.layout is not None)
+    title = f"Read {name} ({kind}): {_shape(*gaps.shape)}, {_count(gaps.sum(), 'gap')}"
+    return "\n  ".join([title, *_columns(table), *origin.notes, *_remarks(table, gaps)])
+
+
+def _shape(n_samples: int, n_features: int) -> str:
+    return f"{n_features:,} features x {n_samples:,} samples"
+
+
+def _abridged(names: list[str]) -> str:
+    whole = listing(names, _MOST_LISTED)
+    if len(names) <= 3 or (len(names) <= _MOST_LISTED and len(whole) <= _LONGEST_LIST):
+        return whole
+    return f"{listing(names[:-1], 3)}, ending with {names[-1]!r}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * int(number != 1)}"
+
+
+def _columns(table: Table) -> Iterator[str]:
+    layout, annotations = table.layout, table.origin.annotations
+    in_rows = layout is not None and layout.samples_in == "rows"
+    rows, columns = (table.samples, table.features)[:: 1 if in_rows else -1]
+    kind = "feature" if in_rows else "sample"
+    yield f"{kind}{'s' if layout is None else ' columns'}: {_abridged(columns.names)}"
+    if annotations:
+        # Numeric annotations come first, as the ones that could be mistaken samples.
+        ranked = sorted(annotations, key=lambda key: rows.fields[key].dtype.kind not in "if")
+        yield f"annotation columns: {listing(ranked)}"
+    if layout is not None and len(layout.roles) > _MOST_LISTED:
+        nouns = {
+            MEASURED: f"of {kind}s",
+            NAME: "of names",
+            ANNOTATION: "of annotations",
+            BLANK: "empty",
+        }
+        parts = (f"{n:,} {noun}" for role, noun in nouns.items() if (n := layout.roles.count(role)))
+        yield f"{len(layout.roles):,} columns: {', '.join(parts)}"
+    if fields := [key for key in table.samples.fields if not in_rows or key not in annotations]:
+        yield f"sample fields: {listing(fields)}"
+
+
+def _remarks(table: Table, gaps: np.ndarray) -> Iterator[str]:
+    if table.origin.other_sheets:
+        yield f"sheets not read: {listing(table.origin.other_sheets)}"
+    if table.fills is not None:
+        yield f"{table.fills.mask.sum():,} cells had been filled, as the table's mask records"
+    for axis in (table.samples, table.features):
+        if len(set(axis.names)) < len(axis.names):
+            repeated = [name for name, count in Counter(axis.names).items() if count > 1]
+            yield f"repeated names: {listing([name[:_LONGEST_NAME] for name in repeated], 4)}"
+    none, fields = np.zeros(gaps.shape[1], bool), table.features.fields
+    decoys, contaminants = (
+        fields[k] if fields.get(k, none).dtype == bool and k in fields else none for k in FLAGS
+    )
+    if (flagged := decoys | contaminants).any():
+        yield (
+            f"flagged, and left out of fits: {_count(decoys.sum(), 'decoy')} and "
+            f"{_count((contaminants & ~decoys).sum(), 'contaminant')}, which have "
+            f"{gaps[:, flagged].sum():,} of the gaps; the other features have "
+            f"{gaps[:, ~flagged].sum():,}"
+        )

@@ -17,14 +17,13 @@ import pandas as pd
 
 from eelm_bio._runtime.messages import listing, warn
 
-from . import _limits
-from ._options import ReadOptions
-from ._paths import ending
-from ._table import Axis
-from .text.cells import Notation, as_name, as_text, storable_keys
+from .formats.table import Axis
+from .text import limits
+from .text.cells import Notation, as_name, as_text, sample_field, storable_keys
 from .text.delimited import open_text
-from .text.fields import sample_field
-from .text.header import distinct_cells, lacks_corner
+from .text.files import ending
+from .text.head import distinct_cells, lacks_corner
+from .text.options import ReadOptions
 from .text.rows import Row, Source, place
 from .text.sources import open_book
 
@@ -194,7 +193,7 @@ def _loosely(name: str) -> str:
 
 
 def _sheets(path: Path, encoding: str) -> list[tuple[Source, list[Row]]]:
-    _limits.check(path, path.stat().st_size, _limits.SAMPLE_SHEET_BYTES, "bytes in a sample sheet")
+    limits.check(path, path.stat().st_size, limits.SAMPLE_SHEET_BYTES, "bytes in a sample sheet")
     with open_book(path, ReadOptions(encoding=encoding)) as book:
         return [(source, list(source.rows())) for source in book.filled(book.offered)]
 

@@ -14,9 +14,10 @@ import numpy as np
 from anndata import AnnData
 
 from eelm_bio._runtime.memory import require_memory
+from eelm_bio._runtime.messages import option
 from eelm_bio._slots.filled import savable_masks
 
-from ._paths import ending
+from .text.files import ending
 
 
 def read_store(path: Path) -> AnnData:
@@ -42,7 +43,8 @@ def _check_size(path: Path, root: Any) -> None:
     matrices += [root["layers"][name] for name in root["layers"]] if "layers" in root else []
     arrays = [matrix if hasattr(matrix, "shape") else matrix["data"] for matrix in matrices]
     size = sum(math.prod(array.shape or ()) * array.dtype.itemsize for array in arrays)
-    require_memory(size, f"Reading {path.name}", "Impute it from file to file with max_memory=.")
+    remedy = f"Impute it from file to file with {option('max_memory')}."
+    require_memory(size, f"Reading {path.name}", remedy)
 
 
 @contextmanager

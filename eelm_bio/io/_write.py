@@ -6,15 +6,21 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
-from eelm_bio._runtime.atomic import replacing
-from eelm_bio._runtime.messages import check_choice, listing
+from eelm_bio._runtime.atomic import remove, replacing, together
+from eelm_bio._runtime.messages import check_choice, listing, option, warn
 from eelm_bio._slots.filled import DEFAULT_KEY, default_layer
 from eelm_bio._slots.lookup import check_anndata, layer_or_x, stored_matrix
 
 from ._anndata import from_anndata, origin_of
-from ._paths import R_FILES, STORES, PathLike
-from ._tables import write_table
-from ._target import check_ending, check_replaceable, check_target
+from ._arrange import Arrangement
+from ._masks import layers_of, old_side_files
+from ._paths import check_ending, check_replaceable, check_target, files_of, was_read
+from ._stores import write_store
+from .formats.table import Table
+from .text.files import PARQUET, R_FILES, STORES, PathLike, ending
+from .text.render import write_text
+
+_LONGEST_TITLE = 31  # Of a worksheet.
 
 
 def write(
@@ -86,7 +92,9 @@ def _write_matrix(
     if samples_in is not None:
         check_choice("samples_in", samples_in, ["columns", "rows"])
         if ending in (*STORES, *R_FILES):
-            raise ValueError(f"samples_in={samples_in!r} is for tables, and {path.name} is none.")
+            raise ValueError(
+                f"{option('samples_in', samples_in)} is for tables, and {path.name} is none."
+            )
     check_target(path)
     check_replaceable(path, origin_of(adata).source, overwrite)
     if layer is not None:
@@ -94,8 +102,6 @@ def _write_matrix(
     elif ending not in STORES and DEFAULT_KEY in adata.layers:
         layer = default_layer(adata, DEFAULT_KEY)
     if ending in STORES:
-        from ._stores import write_store
-
         with replacing(path) as draft:
             write_store(adata, draft)
         return [path], ""
@@ -106,4 +112,53 @@ def _write_matrix(
         write_r(adata, path, layer=layer)
         return [path], what
     table = from_anndata(adata, layer)
-    return write_table(table, path, samples_in=samples_in, overwrite=overwrite), what
+    return _write_table(table, path, samples_in=samples_in, overwrite=overwrite), what
+
+
+def _write_table(
+    table: Table, path: Path, *, samples_in: str | None = None, overwrite: bool | None = None
+) -> list[Path]:
+    """Write the table with its fills' mask and error bars, and return the paths."""
+    if not table.values.size:
+        raise ValueError(
+            f"There is nothing to write: the matrix has the shape {table.values.shape}."
+        )
+    arrangement = Arrangement(table, ending(path), samples_in)
+    grid, others = arrangement.grid(), layers_of(table, arrangement)
+    paths = files_of(path, others)
+    for target in paths:
+        check_target(target)
+        check_replaceable(target, table.origin.source, overwrite)
+    if ending(path) == ".xlsx":
+        from .text.workbook import write_workbook
+
+        _check_other_sheets(table, path)
+        sheets = {name[-_LONGEST_TITLE:]: other for name, other in others.items()}
+        title = str(arrangement.layout.sheet)
+        filled = None if table.fills is None else arrangement.oriented(table.fills.mask)
+        with replacing(path) as draft:
+            write_workbook(draft, {"data" if title in sheets else title: grid} | sheets, filled)
+        return paths
+    stale = [old for old in old_side_files(path) if old not in paths]
+    write = write_text
+    if ending(path) == PARQUET:
+        from .text.parquet import write_parquet as write
+    with together(), replacing(path) as draft:
+        write(grid, draft)
+        for other, target in zip(others.values(), paths[1:], strict=True):
+            with replacing(target) as draft:
+                write(other, draft)
+        for old in stale:
+            remove(old)
+    return paths
+
+
+def _check_other_sheets(table: Table, path: Path) -> None:
+    """Only the table is kept of a workbook, so that an h5ad does not carry the rest unseen."""
+    others = table.origin.other_sheets
+    if others and was_read(path, table.origin.source):
+        raise FileExistsError(
+            f"Replacing {path} would lose its sheets {listing(others)}. Choose another name."
+        )
+    if others:
+        warn(f"The sheets {listing(others)} stay in the original, and are not in {path.name}.")

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import eelm_bio as eb
-from eelm_bio.io import _limits
+from eelm_bio.io.text import limits
 
 NAMES = ["NA", "007", "SEPT2", "1e5", *(f"g{number}" for number in range(26))]
 VALUES = np.random.default_rng(0).normal(0, 900, (30, 3)).round(2)
@@ -253,13 +253,13 @@ def test_truncated_gzip(parsed):
 @pytest.mark.parametrize("limit", ["ROWS", "LINES", "COLUMNS", "LINE_BYTES", "TEXT_BYTES"])
 @pytest.mark.usefixtures("either_parser")
 def test_limits(parsed, monkeypatch, limit):
-    monkeypatch.setattr(_limits, limit, 3)
+    monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(ValueError, match="past the limit of 3"):
         parsed("gene,a,b,c\n" + "x,1,2,3.0000\n" * 40_000 + "x" * 4_100_000)
 
 
 def test_limit_on_compression(parsed, monkeypatch):
-    monkeypatch.setattr(_limits, "_ANY_EXPANSION_BYTES", 1000)
+    monkeypatch.setattr(limits, "_ANY_EXPANSION_BYTES", 1000)
     with pytest.raises(ValueError, match="500 times its size"):
         parsed(bz2.compress(b"gene,a\n" + b"x,1\n" * 100_000), "table.csv.bz2")
 

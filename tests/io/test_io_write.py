@@ -17,7 +17,7 @@ from scipy import sparse
 
 import eelm_bio as eb
 from eelm_bio._runtime.atomic import replacing
-from eelm_bio.io import _tables
+from eelm_bio.io import _write
 
 TABLE = "gene,note,s1,s2\n=1+1,=A1,0.30000000000000004,NA\n007,@x,NA,2\n"
 TEXT = st.text(" ab,;\t\n\"'é0#", max_size=6)
@@ -175,7 +175,7 @@ def test_a_full_disk_changes_nothing(filled, saved, tmp_path, monkeypatch):
         if path.name.endswith("_sd.csv"):
             raise OSError(errno.ENOSPC, "full")
 
-    monkeypatch.setattr(_tables, "write_text", fill_up)
+    monkeypatch.setattr(_write, "write_text", fill_up)
     target = saved("before", "out.csv")
     with pytest.raises(OSError, match=r"Cannot write .*out\.csv: No space left"):
         eb.io.write(filled, target)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from eelm_bio._core.arrays import Bools
-from eelm_bio.io._options import squashed
 from eelm_bio.io.text.cells import as_text
+from eelm_bio.io.text.options import squashed
 
 # For each flag: the columns that mark it, and how a database's entries begin.
 _SIGNS = {

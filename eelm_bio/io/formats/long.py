@@ -1,8 +1,13 @@
-"""Read a table that has a row for each sample and feature, once a format has named the columns."""
+"""Read a table that has a row for each sample and feature.
+
+`by_level` chooses what a report quantifies, such as proteins or precursors. `Long` reads those
+columns block by block, and a `Register` numbers the samples and the features as they turn up.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +15,101 @@ import pyarrow.compute as pc
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._runtime.memory import require_memory
-from eelm_bio._runtime.messages import listing
-from eelm_bio.io._table import Axis, Origin, Table
+from eelm_bio._runtime.messages import listing, option
 from eelm_bio.io.text import arrow
 from eelm_bio.io.text.body import Block, Body
-from eelm_bio.io.text.cells import Notation
+from eelm_bio.io.text.cells import Notation, sample_field, storable_keys
+from eelm_bio.io.text.options import squashed
 
-from .flags import flags, is_true
-from .register import Register, Seen
+from .flags import FLAGS, flags, is_true
+from .measures import pick
 from .scan import Header
-from .wide import measure_note
+from .table import Axis, Origin, Table
+from .wide import joined_name, measure_note
+
+# The false discovery rates that DIA-NN and Spectronaut filter at by default: for precursors and
+# for proteins over the whole experiment, and for a protein within one run.
+FDR, PROTEIN_FDR_IN_RUN = 0.01, 0.05
+
 
 _KEYS_PER_KNOWN, _MOST_BLOCKS = 4, 24
+
+
+_BETWEEN_PARTS = "\x1f"
+_NEVER = np.iinfo(np.int64).max
+
+
+class Level(NamedTuple):
+    name: str
+    features: Sequence[Sequence[str]]  # Ways to name a feature, each by one or more columns.
+    measures: Sequence[str]  # The field's choice first.
+    fields: Sequence[str] = ()
+    cutoffs: Mapping[str, float] = MappingProxyType({})
+
+
+def by_level(
+    header: Header,
+    levels: Sequence[Level],
+    sample: Sequence[int],
+    proteins: int | None,
+    **more: Any,
+) -> "Long | None":
+    """The first level that the report has, unless the user named a level or a measure."""
+    options, named = header.options, header.named_by("measure")
+    offered = {
+        level.name: level
+        for level in levels
+        if _feature(header, level) and (named is not None or header.has(*level.measures))
+    }
+    if not offered:
+        return None
+    name = pick(header, list(offered), "level")
+    if named is not None and options.level is None:
+        title = squashed(header.titles[named])
+        owners = [key for key, level in offered.items() if title in map(squashed, level.measures)]
+        name = (owners or list(offered))[-1]
+    level = offered[name]
+    own = header.find_all(*level.measures) if named is None else [named]
+    value = next((at for at in own if header.has_values([at])), own[0])
+    feature, by_user = header.named_by("feature_column"), header.named_by("sample_column")
+    parts = _feature(header, level) if feature is None else [feature]
+    cutoffs = {
+        at: limit if options.max_qvalue is None else options.max_qvalue
+        for title, limit in level.cutoffs.items()
+        for at in header.find_all(title)
+    }
+    if not cutoffs:
+        options.refuse(f"{header.source.path.name}, which has no q-values", "max_qvalue")
+    measures = header.find_all(*(title for each in offered.values() for title in each.measures))
+    more = {"fields_are_sure": feature is None, **more}
+    fields = [at for at in header.find_all(*level.fields) if [at] != parts]
+    return Long(
+        header,
+        sample if by_user is None else [by_user],
+        parts,
+        value,
+        level=name,
+        other_measures=[header.titles[at] for at in dict.fromkeys(measures) if at != value],
+        cutoffs=cutoffs,
+        feature_fields=fields,
+        proteins=proteins,
+        **more,
+    )
+
+
+def _feature(header: Header, level: Level) -> list[int]:
+    ways = ([*names] for names in level.features if all(map(header.has, names)))
+    return header.find_all(*next(ways, []))
+
+
+class Seen(NamedTuple):
+    """The samples or features of one block."""
+
+    codes: Ints  # For each row, its place in `keys`.
+    keys: pa.Array
+    first_rows: Ints  # For each of `keys`.
+    text: Mapping[int, pa.Array]  # The block's columns.
+    varying: set[int]  # Columns that hold several values for one key.
 
 
 class _Digest(NamedTuple):
@@ -91,9 +179,9 @@ class Long:
             raise ValueError(
                 f"No row of {header.source.path.name} names a feature"
                 + (
-                    " and passes the q-value cut-offs. Pass max_qvalue=1 to keep all."
+                    f" and passes the q-value cut-offs. Pass {option('max_qvalue', 1)} to keep all."
                     if self.cutoffs
-                    else ". Name their column with feature_column=."
+                    else f". Name their column with {option('feature_column')}."
                 )
             )
         return self._assemble(parts, self._notes(n_rows, n_kept))
@@ -174,7 +262,8 @@ class Long:
                     f"{header.source.path.name} has several values of "
                     f"{header.titles[self.value]!r} for {features[column]!r} in {samples[row]!r}, "
                     "and they are not rolled up. Sum or average them first, or name columns that "
-                    "tell them apart with feature_column= and sample_column=."
+                    f"tell them apart with {option('feature_column')} and "
+                    f"{option('sample_column')}."
                 )
         return matrix.reshape(len(samples), len(features))
 
@@ -207,3 +296,72 @@ def _told_apart(rows: Ints, columns: Ints, samples: Axis) -> tuple[Ints, Axis]:
     of = distinct % len(samples.names)
     fields = {key: values[of] for key, values in samples.fields.items()}
     return rows, Axis([samples.names[at] for at in of], fields)
+
+
+class Register:
+    """`parts` are the columns that name one. If `checked`, a field that varies is no field."""
+
+    def __init__(self, parts: Sequence[int], fields: Sequence[int], checked: bool) -> None:
+        self._parts, self._checked = parts, checked
+        self.keys = arrow.strings([])
+        self.cells: dict[int, list[str]] = {at: [] for at in fields}
+
+    def see(self, text: Mapping[int, pa.Array], rows: Ints) -> Seen:
+        """Changes nothing, so any thread can call it. Text is handled once for each key."""
+        codes, distinct = arrow.factorised(text[self._parts[0]])
+        for at in self._parts[1:]:
+            own, values = arrow.factorised(text[at])
+            codes, distinct = arrow.factorised(arrow.numbers(codes * np.int64(len(values)) + own))
+        codes, first = _in_order_of_appearance(codes, len(distinct), rows)
+
+        def varies(at: int) -> bool:
+            own = arrow.factorised(text[at])[0]
+            return bool((own[first][codes] != own[rows]).any())
+
+        parts = (pc.utf8_trim_whitespace(_cells(text[at], first)) for at in self._parts)
+        keys = pc.binary_join_element_wise(*parts, _BETWEEN_PARTS)
+        fields = list(self.cells)
+        varying = set(filter(varies, fields)) if self._checked else set()
+        return Seen(codes, keys, first, text, varying)
+
+    def add(self, blocks: Sequence[Seen]) -> list[Ints]:
+        """For each block, the number of each of its keys among all so far."""
+        keys = [self.keys, *(seen.keys for seen in blocks)]
+        codes, self.keys = arrow.factorised(pa.concat_arrays(keys))
+        known, *found = np.split(codes, np.cumsum(list(map(len, keys[:-1]))))
+        last = len(known) - 1
+        for seen, numbers in zip(blocks, found, strict=True):
+            highest = np.maximum.accumulate(np.r_[last, numbers])
+            self._keep_fields(seen, numbers, np.flatnonzero(np.diff(highest)))
+            last = highest[-1]
+        return found
+
+    def _keep_fields(self, seen: Seen, found: Ints, new: Ints) -> None:
+        for at, cells in list(self.cells.items()):
+            cells += _cells(seen.text[at], seen.first_rows[new]).to_pylist()
+            if at in seen.varying or (
+                self._checked
+                and [cells[n] for n in found] != _cells(seen.text[at], seen.first_rows).to_pylist()
+            ):
+                del self.cells[at]
+
+    def axis(self, titles: Sequence[str], notation: Notation) -> Axis:
+        names = [joined_name(key.split(_BETWEEN_PARTS)) for key in self.keys.to_pylist()]
+        keys = storable_keys((titles[at] for at in self.cells), FLAGS)
+        fields = [sample_field(cells, notation) for cells in self.cells.values()]
+        return Axis(names, dict(zip(keys, fields, strict=True)))
+
+
+def _cells(column: pa.Array, rows: Ints) -> pa.Array:
+    return arrow.as_strings(column.take(arrow.numbers(rows)))
+
+
+def _in_order_of_appearance(codes: Ints, count: int, rows: Ints) -> tuple[Ints, Ints]:
+    """New codes for these rows, without those that none has; and each one's first row."""
+    codes = codes if len(rows) == len(codes) else codes[rows]
+    first = np.full(count, _NEVER)
+    np.minimum.at(first, codes, rows)
+    used = np.argsort(first, kind="stable")[: np.count_nonzero(first < _NEVER)]
+    renumbered = np.empty(count, np.int32)
+    renumbered[used] = np.arange(len(used))
+    return renumbered[codes], first[used]

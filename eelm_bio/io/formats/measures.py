@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from eelm_bio._runtime.messages import listing
-from eelm_bio.io._options import squashed
+from eelm_bio._runtime.messages import listing, option
+from eelm_bio.io.text.options import squashed
 
-from .doubt import doubt_columns
-from .scan import Header
+from .scan import Header, doubt_columns
 from .wide import Wide
 
 # Zero is a value like any other for a count or a logarithm.
@@ -59,13 +58,13 @@ def _pattern(template: str) -> re.Pattern[str]:
     return re.compile("".join(map(part, pieces)), re.IGNORECASE)
 
 
-def pick(header: Header, offered: Sequence[str], option: str = "measure") -> str:
+def pick(header: Header, offered: Sequence[str], argument: str = "measure") -> str:
     """The one that the user named, or else the first."""
-    wanted = getattr(header.options, option)
+    wanted = getattr(header.options, argument)
     fitting = [name for name in offered if wanted is None or squashed(name) == squashed(wanted)]
     if not fitting:
         raise ValueError(
-            f"{option}={wanted!r} is not in {header.source.path.name}, which has "
+            f"{option(argument, wanted)} is not in {header.source.path.name}, which has "
             f"{listing(offered, 20)}."
         )
     return fitting[0]

@@ -1,32 +1,35 @@
-"""The start of a table, as the formats see it while they recognise it."""
+"""The start of a table, as the formats see it while they recognise it.
+
+A table that can be read in several ways is an error (`doubt`), which gives the arguments for each.
+"""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
 from statistics import median_high
-from typing import TYPE_CHECKING, Protocol
+from typing import NamedTuple, Protocol
 
-from eelm_bio.io import _limits
-from eelm_bio.io._layout import Layout
-from eelm_bio.io._options import ReadOptions, matching, squashed
-from eelm_bio.io._table import Table
+from eelm_bio._runtime.messages import listing, option
+from eelm_bio.io.text import limits
 from eelm_bio.io.text.cells import GAPS, Notation, as_name, find_marks, looks_numeric
-from eelm_bio.io.text.evidence import Evidence
-from eelm_bio.io.text.header import find_header, lacks_corner
+from eelm_bio.io.text.head import Evidence, find_header, lacks_corner
+from eelm_bio.io.text.options import ReadOptions, matching, spelt, squashed
 from eelm_bio.io.text.render import Line
 from eelm_bio.io.text.rows import Row, Source, place
 from eelm_bio.io.text.sources import Book
 
-if TYPE_CHECKING:
-    from eelm_bio.io._arrange import Frame
+from .table import Frame, Layout, Table
 
 # How far down a header or a format's first line is looked for, below titles and notes.
 TOP_ROWS = 40
 # The marks in numbers are judged by about this many cells, in so many columns.
 _CELLS_SEEN, _COLUMNS_SEEN = 5000, 200
 _NOTHING = re.compile(r"(?i)[0.,]*|na|nan|null")
+
+
+_MOST_LISTED = 12
 
 
 class Header:
@@ -37,7 +40,7 @@ class Header:
         self.at, self.row = at, scan.source.head[at]
         self._notations: dict[tuple[object, ...], Notation] = {}
         self.start = at + 1  # The first row of the body.
-        _limits.check(self.source.path, len(self.row.cells), _limits.COLUMNS, "columns")
+        limits.check(self.source.path, len(self.row.cells), limits.COLUMNS, "columns")
         rows = [row for row in self.source.head[self.start :] if row.extent]
         self.lacks_corner = may_lack_corner and lacks_corner(self.row, rows)
         titles = [""] * self.lacks_corner + [as_name(cell) for cell in self.row.cells]
@@ -62,12 +65,12 @@ class Header:
     def titled(self, columns: Iterable[int]) -> dict[int, str]:
         return {at: self.titles[at] for at in columns}
 
-    def named_by(self, option: str) -> int | None:
+    def named_by(self, argument: str) -> int | None:
         """The column that an option such as `feature_column` names."""
-        if (name := getattr(self.options, option)) is None:
+        if (name := getattr(self.options, argument)) is None:
             return None
         if name in self.titles or (at := self.find(name)) is None:
-            return min(matching(self.titles, [name], option))
+            return min(matching(self.titles, [name], argument))
         return at
 
     def rows(self) -> list[Row]:
@@ -151,7 +154,7 @@ class Scan:
         for at, row in enumerate(self.source.head):
             if row.line == line and row.extent:
                 return Header(self, at)
-        raise ValueError(f"header_line={line} is no line with names in the table.")
+        raise ValueError(f"{option('header_line', line)} is no line with names in the table.")
 
     @cached_property
     def _candidates(self) -> list[Header]:
@@ -209,4 +212,58 @@ class Format:
     sheets: tuple[str, ...] = ()  # Names of the worksheets that hold its measured values.
     endings: tuple[str, ...] = ()  # A file with another ending gets a plain header.
     new_layout: Callable[[Table], Layout] | None = None  # Then its endings ask for it.
-    rewrite: "Callable[[Frame], list[Line]] | None" = None  # Brings the lines above up to date.
+    rewrite: Callable[[Frame], list[Line]] | None = None  # Brings the lines above up to date.
+
+
+# Doubt
+
+
+class Reading(NamedTuple):
+    arguments: Mapping[str, object]
+    when: str  # Completes "Pass these arguments ...".
+    samples: Sequence[int] = ()
+
+
+def doubt(header: Header, seen: str, *readings: Reading) -> list[int]:
+    """Raise, unless the sample sheet names just the samples of one reading. Then return those."""
+    offered = sorted({at for reading in readings for at in reading.samples})
+    listed = [at for at in offered if header.scan.is_listed(header.titles[at])]
+    if listed and any(listed == list(reading.samples) for reading in readings):
+        return listed
+    remedies = (f"{spelt(**reading.arguments)} {reading.when}" for reading in readings)
+    raise ValueError(f"{header.source.path.name} {seen}. Pass {'; or '.join(remedies)}.")
+
+
+def taking(header: Header, columns: Sequence[int], when: str) -> Reading:
+    """These columns as the samples: by a pattern, or else by the shorter list of names."""
+    titles, names = header.titles, [header.titles[at] for at in columns]
+    start, end = _shared_start(names), _shared_start([name[::-1] for name in names])[::-1]
+    fits = all(len(name) >= len(start + end) for name in names)
+    pattern = f"{start}*{end}".replace("[", "[[]") if fits else "*"
+    matched = matching(titles, [pattern], "").difference(columns)
+    others = sorted({titles[at] for at in matched if not header.evidence.is_text(at)} - {*names})
+    if not others:
+        return Reading({"columns": pattern}, when, columns)
+    if len(names) <= max(_MOST_LISTED, len(others)):
+        return Reading({"columns": names}, when, columns)
+    return Reading({"columns": pattern, "annotations": others}, when, columns)
+
+
+def _shared_start(names: list[str]) -> str:
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in shared)
+
+
+def doubt_columns(header: Header, samples: list[int], odd: list[int], why: str) -> list[int]:
+    """Some of the `samples` may be none."""
+    names = [header.titles[at] for at in odd]
+    return doubt(
+        header,
+        f"has numbers under {listing(names)}, {why}",
+        Reading(
+            {"annotations": [*header.options.annotations, *names]},
+            "to keep them out of the matrix",
+            sorted({*samples} - {*odd}),
+        ),
+        taking(header, samples, "if they are samples"),
+    )

@@ -1,23 +1,29 @@
 """Read a table that has a column for each sample or feature, once a format has said which."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from eelm_bio._core.arrays import Floats
-from eelm_bio._runtime.messages import listing
-from eelm_bio.io._layout import ANNOTATION, BLANK, MEASURED, NAME, Layout
-from eelm_bio.io._paths import ending
-from eelm_bio.io._table import Axis, Origin, Table
+from eelm_bio._runtime.messages import listing, option
 from eelm_bio.io.text.body import Body
-from eelm_bio.io.text.cells import Notation, as_name, looks_numeric, storable_keys
-from eelm_bio.io.text.fields import feature_field, sample_field, spellings
+from eelm_bio.io.text.cells import (
+    Notation,
+    as_name,
+    feature_field,
+    looks_numeric,
+    sample_field,
+    spellings,
+    storable_keys,
+)
+from eelm_bio.io.text.files import ending
 from eelm_bio.io.text.rows import Row
 
 from .flags import FLAGS, flags
 from .scan import Header
+from .table import ANNOTATION, BLANK, MEASURED, NAME, Axis, Layout, Origin, Table
 
 _TOTALS = ("total", "totals", "sum", "grand total")
 _ROWS_SEEN = 200
@@ -98,7 +104,7 @@ class Wide:
         unused = {"measure": self.measure or options.columns, "level": self.level}
         options.refuse(
             f"{header.source.path.name}, which offers no such choice",
-            *(option for option, offered in unused.items() if not offered),
+            *(name for name, offered in unused.items() if not offered),
         )
         if (named := header.named_by(naming)) is not None:
             self.names = named
@@ -109,12 +115,13 @@ class Wide:
             raise ValueError(
                 f"{header.source.path.name} has no column of numbers that could be a sample: line "
                 f"{row.line} reads {listing([cell[:30] for cell in row.cells], 4)}. Check the "
-                "file, or say how to read it with sep=, header_line=, na_values= or columns=."
+                f"file, or say how to read it with {option('sep')}, {option('header_line')}, "
+                f"{option('na_values')} or {option('columns')}."
             )
         for at in (at for at, name in self.measured.items() if not name):
             raise ValueError(
                 f"{header.place}: column {at + 1} holds numbers but has no name. Name it, or give "
-                "the line of the names with header_line=."
+                f"the line of the names with {option('header_line')}."
             )
 
     def _without_last_row(self, values: Floats, text: dict[int, pa.Array]) -> Floats:
@@ -250,3 +257,41 @@ def joined_name(parts: Sequence[str]) -> str:
 def measure_note(measure: str, others: Sequence[str]) -> str:
     note = f"measure: {measure!r}"
     return f"{note}; the file also has {listing(others)}" if others else note
+
+
+# Fields that a document keeps apart from its matrix
+
+
+Records = Mapping[str, Mapping[str, str]]  # By a sample's or feature's name, then by field.
+
+
+def records(header: Row, rows: Iterable[Row], key: int = 0) -> Records:
+    """A small table, by the names in its column `key`."""
+    fields = [at for at in range(header.extent) if at != key and header.cell(at)]
+    return {row.cell(key): {header.cell(at): row.cell(at) for at in fields} for row in rows}
+
+
+def described(axis: Axis, found: Records, missing: Sequence[str] = ()) -> Axis:
+    labels = list(dict.fromkeys(label for record in found.values() for label in record))
+    own = [found.get(name, {}) for name in axis.names]
+    fields = {
+        key: sample_field([record.get(label, "") for record in own], Notation(), missing)
+        for key, label in zip(storable_keys(labels, axis.fields), labels, strict=True)
+    }
+    return Axis(axis.names, axis.fields | fields)
+
+
+@dataclass
+class Section:
+    """A matrix that is one part of a document, which is therefore not written back."""
+
+    matrix: Wide
+    samples: Records
+    features: Records
+
+    def read(self) -> Table:
+        table = self.matrix.read()
+        samples = described(table.samples, self.samples)
+        features = described(table.features, self.features)
+        origin = replace(table.origin, annotations=list(features.fields))
+        return Table(table.values, samples, features, origin)

@@ -1,5 +1,6 @@
 """Turn the rows below the header into blocks of numbers and columns of text."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
@@ -9,17 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from eelm_bio._core.arrays import Floats
+from eelm_bio._core.arrays import Bools, Floats
 from eelm_bio._runtime.memory import require_memory
+from eelm_bio._runtime.messages import listing, option
 from eelm_bio._runtime.progress import Progress
-from eelm_bio.io import _limits
-from eelm_bio.io._options import ReadOptions
 
-from . import arrow
-from .cells import Notation
-from .faults import ragged_row, stray_word
-from .rows import Batch, Chunk, Piece, Row, Source
-from .threads import streamed
+from . import arrow, limits
+from .cells import UNCALCULATED, Notation, looks_like_a_gap, looks_numeric
+from .options import ReadOptions
+from .rows import Batch, Chunk, Piece, Row, Source, place, streamed
 
 Result = TypeVar("Result")
 
@@ -27,6 +26,10 @@ Result = TypeVar("Result")
 _WIDEST_FOR_ARROW = 5000
 _BYTES_PER_CELL = 64  # Of a cell that is a Python string.
 _REMEDY = "Split its rows into several files."
+
+
+_MOST_GAP_WORDS = 20
+_FULL_CELL = range(32_700, 32_768)  # Characters, near Excel's limit.
 
 
 class Block(NamedTuple):
@@ -62,7 +65,7 @@ class Body:
             numbers += block.values.ravel().data
             texts.append(list(map(arrow.as_strings, block.text)))
             rows += len(block.values)
-            _limits.check(self.source.path, rows, _limits.ROWS, "rows")
+            limits.check(self.source.path, rows, limits.ROWS, "rows")
             if count % 16 == 8:
                 still_needed = len(numbers) * (1 / max(self.source.share_read(), 1e-6) - 1)
                 require_memory(still_needed, f"Reading {self.source.path.name}", _REMEDY)
@@ -176,13 +179,13 @@ class Body:
     def _parse_batch(self, batch: Batch) -> Block:
         columns, values = batch.columns, np.empty((len(self.numeric), len(batch.lines))).T
         worded = []
-        for place, at in enumerate(self.numeric):
+        for column, at in enumerate(self.numeric):
             if pa.types.is_floating(columns[at].type) or pa.types.is_integer(columns[at].type):
-                values[:, place] = arrow.as_floats(columns[at])
+                values[:, column] = arrow.as_floats(columns[at])
             else:
-                worded.append(place)
+                worded.append(column)
         if worded:
-            which = [self.numeric[place] for place in worded]
+            which = [self.numeric[column] for column in worded]
             cells = np.array(
                 [arrow.as_strings(columns[at]).to_pylist() for at in which], dtype=object
             )
@@ -205,3 +208,64 @@ def _quotes_enclose_cells(data: bytes, sep: str) -> bool:
     quotes = np.flatnonzero(codes == ord('"'))
     after = codes[np.minimum(quotes[1::2] + 1, len(codes) - 1)]
     return len(quotes) % 2 == 0 and bool(np.isin(after, list(f'{sep}\r\n"'.encode())).all())
+
+
+# What is wrong with a row or a cell, and the one remedy that fits
+
+
+def ragged_row(source: Source, row: Row, width: int) -> ValueError:
+    count = len(row.cells) if row.extent <= width else row.extent
+    remedy = (
+        "Look for a separator inside a name or number, or a column without a name."
+        if count > width
+        else f"The file is truncated or ragged: correct it, or pass {option('pad_rows', True)} if "
+        "empty cells were trimmed from the ends of its rows."
+    )
+    if any(len(cell) in _FULL_CELL for cell in row.cells):
+        remedy = (
+            "A spreadsheet has broken the row at a cell too long for it. Use the original file, "
+            f"or pass {option('pad_rows', True)} to read the pieces as rows."
+        )
+    return ValueError(
+        f"{place(source, row.line)} ({row.first[:40]!r}) has {count} cells, but the header names "
+        f"{width} columns. {remedy}"
+    )
+
+
+def stray_word(
+    source: Source,
+    options: ReadOptions,
+    cells: np.ndarray,
+    words: Bools,
+    numbers: Bools,
+    lines: Sequence[int],
+    titles: Sequence[str],
+) -> ValueError:
+    """The error for the first of the `words` in a block of cells that should be numbers."""
+    row, column = divmod(int(words.argmax()), words.shape[1])
+    word, title = cells[row, column].strip(), titles[column]
+    in_row = {cell.strip() for cell in cells[row, words[row]]}
+    distinct = list(dict.fromkeys(cell.strip() for cell in cells[words]))
+    is_label = not looks_like_a_gap(word)
+    if word.endswith(UNCALCULATED):
+        remedy = "The formula has no saved value: open the workbook in Excel, and save it again."
+    elif is_label and not looks_numeric(word) and re.search(r"\d[.,]\d|^\W*\d+\W*$", word):
+        remedy = "Write it as a plain number."
+    elif looks_numeric(word):
+        remedy = "It is not written with the decimal mark of the other numbers. Correct the cell."
+    elif is_label and len(in_row) > 1 and not numbers[row].any():
+        remedy = (
+            f"The row holds labels ({listing(sorted(in_row), 3)}). Delete it, or move it right "
+            "below the header if it describes the samples."
+        )
+    elif is_label and words[:, column].sum() > numbers[:, column].sum() and len(titles) > 1:
+        keep_out = options.adding("annotations", title)
+        remedy = f"The column holds labels: pass {keep_out} to keep it out of the matrix."
+    elif len(distinct) <= _MOST_GAP_WORDS:
+        alike = [other for other in distinct if other == word or looks_like_a_gap(other)]
+        remedy = f"If it marks a gap, pass {options.adding('na_values', *alike)} to read it so."
+    else:
+        remedy = f"Correct or empty the cells that hold words: {listing(distinct, 4)}."
+    return ValueError(
+        f"{place(source, lines[row])}, column {title!r}: {word[:60]!r} is not a number. {remedy}"
+    )

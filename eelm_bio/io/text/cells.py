@@ -1,8 +1,8 @@
-"""How numbers, gaps and names are spelled in a cell."""
+"""How numbers, gaps and names are spelled in a cell, and what type a column of cells has."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eelm_bio._core.arrays import Bools, Floats
+from eelm_bio._runtime.messages import option
 
 from . import arrow
 
@@ -34,6 +35,13 @@ _SPACES = "[ \u00a0\u202f\u2009'\u2019]"
 _FORMULA = re.compile(r"\s*(=.|[-+@].*\w\(|[-+@].*\|.*!|@\w)", re.DOTALL)
 
 
+# "None" is a treatment, and "null" a genotype.
+_MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"})
+_CODE = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+")
+# In longer columns, fractions lose their spelling, because text takes ten times the memory.
+_MOST_SPELLED = 100_000
+
+
 @dataclass(frozen=True)
 class Notation:
     """The spelling of numbers and gaps in one table."""
@@ -45,7 +53,7 @@ class Notation:
     def parse(self, cells: Sequence[str] | np.ndarray | pa.Array) -> tuple[Floats, Bools]:
         """The cells as numbers, and which of them are words. Gaps and words become NaN."""
         text = cells if isinstance(cells, pa.Array) else arrow.strings(cells)
-        text, nothing = pc.utf8_trim_whitespace(text), arrow.string(None)
+        text, nothing = pc.utf8_trim_whitespace(text), pa.scalar(None, pa.string())
         gaps = arrow.strings([gap.lower() for gap in self.gaps])
         text = pc.if_else(pc.is_in(pc.utf8_lower(text), gaps), nothing, text)
         if self.decimal == ",":
@@ -123,7 +131,8 @@ def find_marks(
     if unclear:
         raise ValueError(
             f"{unclear[0]!r} can be a fraction or a number in the thousands. "
-            "Name the decimal mark: pass decimal='.' or decimal=',' for it."
+            f"Name the decimal mark: pass {option('decimal', '.')} or {option('decimal', ',')} "
+            "for it."
         )
     return "." if list(doubtful) == ["."] else usual, ""
 
@@ -149,7 +158,7 @@ def as_text(column: Any, decimal: str = ".") -> list[str]:
     """An array or a pandas column as the cells of a table."""
     values = as_column(column)
     if values.dtype.kind == "f":
-        return pc.coalesce(spell(values, decimal), arrow.string("")).to_pylist()
+        return spell(values, decimal).fill_null("").to_pylist()
     return ["" if value is None else str(value) for value in values.tolist()]
 
 
@@ -180,3 +189,41 @@ def storable_keys(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
         seen.add(key)
         keys.append(key)
     return keys
+
+
+def feature_field(cells: pa.Array, notation: Notation) -> np.ndarray:
+    """Numbers or booleans if writing them gives the very same cells again, else the text."""
+    some = cells[:1000].to_pylist()
+    if any(map(looks_numeric, some)):
+        numbers, words = notation.parse(cells)
+        if not words.any():
+            numbers = _whole_if_possible(numbers)
+            spelled = spell(numbers, notation.decimal).fill_null("")
+            large = len(cells) > _MOST_SPELLED and (np.floor(numbers) < numbers).any()
+            if large or spelled.equals(cells):
+                return numbers
+    codes, distinct = arrow.factorised(cells)
+    values = np.array(distinct.to_pylist(), dtype=object)
+    return (values == "True" if {*values[:3]} <= {"True", "False"} else values)[codes]
+
+
+def sample_field(
+    cells: Sequence[str], notation: Notation, missing: Collection[str] = ()
+) -> np.ndarray:
+    """Numbers, or text with None for what is missing. Codes such as 007 stay text."""
+    cells = ["" if cell.strip() in missing else cell.strip() for cell in cells]
+    numbers, words = notation.parse(cells)
+    if not words.any() and not any(map(_CODE.fullmatch, cells)):
+        return _whole_if_possible(numbers)
+    return np.array([None if cell in _MISSING else cell for cell in cells], dtype=object)
+
+
+def spellings(values: np.ndarray, cells: Sequence[str], decimal: str) -> dict[str, str]:
+    """How a column spelled those of its values that `as_text` spells otherwise."""
+    pairs = dict(zip(as_text(values, decimal)[::-1], cells[::-1], strict=True))
+    return {text: cell for text, cell in pairs.items() if text != cell}
+
+
+def _whole_if_possible(numbers: Floats) -> np.ndarray:
+    whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
+    return numbers.astype(np.int64) if whole else numbers.copy()

@@ -13,10 +13,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from eelm_bio.io import _limits
-from eelm_bio.io._paths import compression
+from eelm_bio._runtime.messages import option
 
+from . import limits
 from .cells import looks_numeric
+from .files import compression
 from .rows import HEAD_BYTES, HEAD_ROWS, MOST_LINES_IN_A_ROW, Chunk, Dialect, Piece, Row, Source
 
 CHUNK_BYTES = 4_000_000
@@ -27,7 +28,7 @@ _REMARKS = ("#", "!", '"!', "^")
 
 @contextmanager
 def open_text(path: Path, sep: str | None, encoding: str) -> Iterator["TextSource"]:
-    _limits.check(path, path.stat().st_size, _limits.TEXT_BYTES, "bytes of text")
+    limits.check(path, path.stat().st_size, limits.TEXT_BYTES, "bytes of text")
     module = compression(path)
     with path.open("rb") as stored, module.open(stored) if module else stored as stream:
         yield TextSource(path, stored, stream, sep, encoding)
@@ -94,10 +95,10 @@ class TextSource(Source):
         self._line += _count(data, self._line_end)
         self._size += len(data)
         self.ends_abruptly |= bool(data) and not data.endswith(self._line_end)
-        _limits.check(self.path, self._line - 1, _limits.LINES, "lines")
-        _limits.check(self.path, self._size, _limits.TEXT_BYTES, "bytes of text")
+        limits.check(self.path, self._line - 1, limits.LINES, "lines")
+        limits.check(self.path, self._size, limits.TEXT_BYTES, "bytes of text")
         if compression(self.path):
-            _limits.check_expansion(self.path, self._stored.tell(), self._size)
+            limits.check_expansion(self.path, self._stored.tell(), self._size)
         return chunk
 
     def _whole_rows(self, size: int) -> bytes:
@@ -109,7 +110,7 @@ class TextSource(Source):
                 old_mac = b"\n" not in data and b"\r" in data[:-1]
                 self._line_end = b"\r" if old_mac else b"\n"
             end = data.rfind(self._line_end) + 1
-            _limits.check(self.path, len(data) - end, _limits.LINE_BYTES, "bytes in a line")
+            limits.check(self.path, len(data) - end, limits.LINE_BYTES, "bytes in a line")
             if end and (end := self._outside_quotes(data, end)):
                 self._unused = data[end:]
                 return data[:end]
@@ -135,8 +136,8 @@ class TextSource(Source):
         except UnicodeError:
             raise ValueError(
                 f"{self.path.name} is not text in {self._encoding}. Save it as UTF-8, or name its "
-                "encoding: encoding='cp1252' for Excel's CSV, encoding='utf-16' for its Unicode "
-                "Text."
+                f"encoding: {option('encoding', 'cp1252')} for Excel's CSV, "
+                f"{option('encoding', 'utf-16')} for its Unicode Text."
             ) from None
         except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             raise ValueError(

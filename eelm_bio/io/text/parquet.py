@@ -1,4 +1,4 @@
-"""A parquet file as rows, with its column names in the first."""
+"""A parquet file as rows, with its column names in the first, and a grid as a parquet file."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eelm_bio.io import _limits
-
+from . import arrow, limits
 from .arrow import as_strings
+from .cells import as_text
+from .render import Grid
 from .rows import HEAD_CELLS, HEAD_ROWS, Batch, Dialect, Piece, Row, Source
 
 _BATCH_CELLS = 2_000_000
@@ -38,7 +39,7 @@ class ParquetSource(Source):
 
     def __init__(self, path: Path, file: pq.ParquetFile) -> None:
         self._file, self._done = file, 0
-        _limits.check(path, file.metadata.num_rows, _limits.LINES, "rows")
+        limits.check(path, file.metadata.num_rows, limits.LINES, "rows")
         schema = file.schema_arrow
         # pandas stores the row names last.
         index = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
@@ -72,3 +73,12 @@ class ParquetSource(Source):
 
     def share_read(self) -> float:
         return (self._done or len(self.head)) / max(len(self.head), self._file.metadata.num_rows)
+
+
+def write_parquet(grid: Grid, path: Path) -> None:
+    """The grid has one line above it, with the columns' names."""
+    columns = [
+        arrow.numbers(column) if column.dtype.kind in "iuf" else arrow.strings(as_text(column))
+        for column in grid.single_columns()
+    ]
+    pq.write_table(pa.Table.from_arrays(columns, list(grid.above[0])), path)

@@ -1,4 +1,4 @@
-"""Write a grid as text or parquet."""
+"""A table that is ready to be written, and its writing as text."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 
 from eelm_bio._runtime.progress import Progress
 from eelm_bio._runtime.threads import blocks
-from eelm_bio.io._paths import compression
 
 from . import arrow
 from .cells import as_text, defused, spell
-from .rows import Dialect
-from .threads import streamed
+from .files import compression
+from .rows import Dialect, streamed
 
 Line = str | list[str]  # Text that is written as it is, or cells.
 
@@ -55,7 +54,7 @@ def write_text(grid: Grid, path: Path) -> None:
             for column in columns
         ]
         lines = pc.binary_join_element_wise(*cells, _separator(dialect))
-        text = _joined(lines, len(lines), arrow.string(dialect.newline))[0].as_buffer()
+        text = _joined(lines, len(lines), dialect.newline)[0].as_buffer()
         return pack(text.to_pybytes() + dialect.newline.encode())
 
     def as_lines(lines: list[Line]) -> str:
@@ -76,17 +75,6 @@ def write_text(grid: Grid, path: Path) -> None:
             file.write(pack(as_lines(grid.below).encode()))
 
 
-def write_parquet(grid: Grid, path: Path) -> None:
-    """The grid has one line above it, with the columns' names."""
-    import pyarrow.parquet
-
-    columns = [
-        arrow.numbers(column) if column.dtype.kind in "iuf" else arrow.strings(as_text(column))
-        for column in grid.single_columns()
-    ]
-    pyarrow.parquet.write_table(pa.Table.from_arrays(columns, list(grid.above[0])), path)
-
-
 def packer(path: Path) -> Callable[[bytes], bytes]:
     """Pieces that are compressed apart, on all cores, unpack as one file."""
     module = compression(path)
@@ -99,8 +87,8 @@ def _as_written(grid: Grid, cells: list[str]) -> list[str]:
     return cells if grid.from_text else [defused(cell) for cell in cells]
 
 
-def _separator(dialect: Dialect) -> pa.Scalar:
-    return arrow.string(dialect.sep + " " * dialect.padded)
+def _separator(dialect: Dialect) -> str:
+    return dialect.sep + " " * dialect.padded
 
 
 def _text_column(grid: Grid, column: np.ndarray) -> pa.Array:
@@ -114,15 +102,14 @@ def _numbers(grid: Grid, block: np.ndarray) -> pa.Array:
     dialect, gap = grid.dialect, grid.gap
     cells = spell(block.ravel(), grid.decimal)
     if grid.decimal == dialect.sep:
-        quote = arrow.string('"')
-        cells = pc.binary_join_element_wise(quote, cells, quote, arrow.string(""))
+        cells = pc.binary_join_element_wise('"', cells, '"', "")
     if cells.null_count:
         needs_quotes = dialect.sep in gap or (dialect.sep == " " and not gap)
-        cells = pc.coalesce(cells, arrow.string(dialect.quote(gap) if needs_quotes else gap))
+        cells = cells.fill_null(dialect.quote(gap) if needs_quotes else gap)
     return _joined(cells, block.shape[1], _separator(dialect))
 
 
-def _joined(cells: pa.Array, count: int, sep: pa.Scalar) -> pa.Array:
+def _joined(cells: pa.Array, count: int, sep: str) -> pa.Array:
     """Every `count` cells as one."""
     offsets = arrow.numbers(np.arange(0, len(cells) + 1, count, dtype=np.int32))
     return pc.binary_join(pa.ListArray.from_arrays(offsets, cells), sep)

@@ -1,17 +1,21 @@
-"""Rows of cells, whether they come from text or from a worksheet."""
+"""Rows of cells, whether they come from text, a worksheet or a parquet file."""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from eelm_bio.io import _limits
+from eelm_bio._runtime.threads import thread_count
 
-csv.field_size_limit(max(csv.field_size_limit(), _limits.LINE_BYTES))
+from . import limits
+
+csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
 
 # The start of a table, from which its layout is worked out.
 HEAD_BYTES = 500_000
@@ -166,3 +170,23 @@ def place(source: Source, line: int) -> str:
     if source.sheet is None:
         return f"{source.path.name}, line {line}"
     return f"{source.path.name}, sheet {source.sheet!r}, row {line}"
+
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# One thread reads or writes the file, and cannot feed more than this.
+_MOST_THREADS = 6
+
+
+def streamed(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, in order."""
+    count = min(thread_count(None), _MOST_THREADS)
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(count) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > count + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

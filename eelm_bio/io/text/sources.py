@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eelm_bio._runtime.messages import listing
-from eelm_bio.io._options import ReadOptions
-from eelm_bio.io._paths import PARQUET, WORKBOOKS, ending
 
 from .cells import looks_numeric
 from .delimited import open_text
+from .files import PARQUET, WORKBOOKS, ending
+from .options import ReadOptions
 from .rows import Source
 
 _ROWS_SEEN = 300
@@ -47,7 +47,7 @@ class Book:
 
 @contextmanager
 def open_book(path: Path, options: ReadOptions) -> Iterator[Book]:
-    """Each kind of file imports its own library, so that a text table needs none of them."""
+    """The libraries for workbooks and parquet are imported only for such a file."""
     kind, sheet = ending(path), options.sheet
     if kind in WORKBOOKS:
         from .workbook import open_workbook

@@ -1,11 +1,11 @@
-"""The worksheets of a workbook, as rows."""
+"""Worksheets as rows, read by calamine, and grids as worksheets, written by xlsxturbo."""
 
 import datetime
 import html
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
@@ -14,14 +14,17 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import xlsxturbo
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
+from eelm_bio._core.arrays import Bools
 from eelm_bio._runtime.memory import require_memory
-from eelm_bio.io import _limits
 
-from . import arrow
-from .cells import UNCALCULATED
+from . import arrow, limits
+from .cells import UNCALCULATED, as_text
+from .render import Grid, Line
 from .rows import HEAD_CELLS, HEAD_ROWS, Batch, Piece, Row, Source
 
 MOST_ROWS, MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -33,6 +36,11 @@ _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _CELL = rb'<(?:\w+:)?c [^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>'
 _UNSAVED = re.compile(_CELL + rb"\s*<f\b[^>]*?(?:/>|>([^<]*)</f>)\s*(?:<v\s*/>|<v></v>)?\s*</c>")
 _DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+
+
+_HIGHLIGHT = {"bg_color": "#FFF2CC"}
+# As a worksheet's number is spelled when it is read; "007" and "1.50" were text.
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?(e[+-]\d+)?")
 
 
 class Workbook:
@@ -80,8 +88,8 @@ def open_workbook(path: Path) -> Iterator[Workbook]:
         try:
             archive = None if path.suffix.lower() == ".xls" else zipfile.ZipFile(stored)
             size = sum(part.file_size for part in archive.infolist()) if archive else 0
-            _limits.check(path, size, _limits.WORKBOOK_BYTES, "bytes in an unpacked workbook")
-            _limits.check_expansion(path, path.stat().st_size, size)
+            limits.check(path, size, limits.WORKBOOK_BYTES, "bytes in an unpacked workbook")
+            limits.check_expansion(path, path.stat().st_size, size)
             with CalamineWorkbook.from_path(path) as book:
                 yield Workbook(path, book, archive)
         except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
@@ -169,6 +177,74 @@ def _as_cell(value: object) -> str:
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return value.value if isinstance(value, CellError) else str(value)
+
+
+# Writing
+
+
+def write_workbook(path: Path, grids: Mapping[str, Grid], highlighted: Bools | None) -> None:
+    """`highlighted` marks cells of the first grid's matrix. No text is taken for a formula."""
+    frames: list[Any] = []
+    for title, grid in grids.items():
+        frames += _frames(title, grid, None if frames else highlighted)
+    # Digits hardly compress, so that more effort would save a tenth and take twice the time.
+    xlsxturbo.dfs_to_xlsx(frames, str(path), header=False, compression_level=1)
+
+
+def _frames(title: str, grid: Grid, highlighted: Bools | None) -> Iterator[tuple[Any, ...]]:
+    columns, top = grid.single_columns(), len(grid.above)
+    bottom = top + len(grid.matrix)
+    if bottom + len(grid.below) > MOST_ROWS or len(columns) > MOST_COLUMNS:
+        raise ValueError(
+            f"A worksheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns, and this table "
+            f"has {bottom + len(grid.below):,} and {len(columns):,}. Write .csv or .h5ad instead."
+        )
+    runs = [range(c.start, c.stop) if isinstance(c, slice) else [None] for c in grid.columns]
+    sources = [at for run in runs for at in run]
+    letters = [_letters(place) for place, at in enumerate(sources) if at is not None]
+    body = {
+        place: _cells(grid, column, "" if at is None else grid.gap)
+        for place, (column, at) in enumerate(zip(columns, sources, strict=True))
+    }
+    marked = {}
+    if highlighted is not None:
+        rows, places = np.nonzero(highlighted & np.isfinite(grid.matrix))
+        values = grid.matrix[rows, places].tolist()
+        marked = {
+            f"{letters[place]}{top + row + 1}": {"value": value, "format": _HIGHLIGHT}
+            for row, place, value in zip(rows.tolist(), places.tolist(), values, strict=True)
+        }
+    yield _lines(grid, grid.above), title
+    yield pd.DataFrame(body), title, {"startrow": top, "cells": marked}
+    if grid.below:
+        yield _lines(grid, grid.below), title, {"startrow": bottom}
+
+
+def _lines(grid: Grid, lines: list[Line]) -> pd.DataFrame:
+    # The lines differ in length, which pandas 3 allows of dicts but not of lists.
+    rows = [dict(enumerate(_texts(grid, line) or [None])) for line in lines]
+    return pd.DataFrame(rows, dtype=object)
+
+
+def _texts(grid: Grid, cells: Sequence[str]) -> list[object]:
+    check_text(cells)
+    return [float(c) if grid.from_workbook and _NUMBER.fullmatch(c) else c or None for c in cells]
+
+
+def _cells(grid: Grid, column: np.ndarray, gap: str) -> np.ndarray:
+    if column.dtype.kind not in "iuf":
+        return np.array(_texts(grid, as_text(column)), dtype=object)
+    numbers = column.astype(float)
+    if gap in ("0", "0.0"):
+        numbers[np.isnan(numbers)] = 0
+    if np.isinf(numbers).any():  # A worksheet has no such number, and would leave a gap.
+        return np.array([str(n) if np.isinf(n) else n for n in numbers.tolist()], dtype=object)
+    return numbers
+
+
+def _letters(column: int) -> str:
+    """A worksheet's name for the column with this number from 0."""
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 def check_text(cells: Sequence[str]) -> None:

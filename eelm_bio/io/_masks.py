@@ -1,8 +1,4 @@
-"""The mask of filled cells and their error bars, beside a table or in its workbook.
-
-A mask can outlive its table. So its corner cell holds a checksum of the fills, and a few of them
-as witnesses, by which the table is known again even after it was rounded or logged.
-"""
+"""MASKS"""
 
 import glob
 import re
@@ -19,11 +15,11 @@ from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._runtime.messages import warn
 
 from ._arrange import Arrangement
-from ._options import ReadOptions, squashed
-from ._table import Fills, Table
-from ._target import files_of
+from ._paths import files_of
 from .formats.scan import Header, Scan
+from .formats.table import Fills, Table
 from .formats.wide import Wide
+from .text.options import ReadOptions, squashed
 from .text.render import Grid
 from .text.sources import Book, open_book
 
