@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats, Ints, row_medians
 
 _ROBUST_Z = 3.5
 _MAD_TO_SD = 1.4826
@@ -101,7 +101,7 @@ def judge_samples(
     flat = ~empty & ~few & are_flat(values, least_sd(values[~empty & ~few]))
     blank = _if_minority(few | flat, ~empty)
     with np.errstate(over="ignore", invalid="ignore"):
-        outlying, offset, ratio = _outlying(values, ~empty & ~blank, groups, units)
+        outlying, offset, ratio = _outlying(values, ~empty & ~blank & (counts > 0), groups, units)
     outlying &= _if_minority(blank | outlying, ~empty)
     return SampleQC(empty, blank, outlying, flat & blank, n_measured, usual_measured, offset, ratio)
 
@@ -176,8 +176,7 @@ def _outlying(
             usual[members] = _median_of_units(distance[members], units[members])
     # A very tight group, such as repeated runs of a pool, is held to the whole study's standard.
     usual = np.fmax(usual, _median_of_units(distance, units))
-    by_chance = _chance_limit(sizes / 2)  # The usual spread is an estimate too.
-    limit = usual * np.maximum(outlier_limit(distance / usual, _FURTHER), by_chance)
+    limit = usual * np.maximum(outlier_limit(distance / usual, _FURTHER), _chance_limit(sizes))
     for members in peers:
         far = members[distance[members] > limit[members]]
         distance[far] = _within_subgroups(values[far], units[far], distance[far], limit[far])
@@ -243,7 +242,7 @@ def outlier_limit(ratios: Floats, least: float) -> float:
     return float(np.exp(np.clip(_ROBUST_Z * sd, np.log(least), np.log(_GROSS))))
 
 
-def _chance_limit(sizes: Floats) -> Floats:
+def _chance_limit(sizes: Floats | Ints) -> Floats:
     """The same for sampling error: the log of a count or spread of n has an sd near 1/√n."""
     return np.exp(_ROBUST_Z / np.sqrt(np.fmax(sizes, 1)))
 
@@ -259,12 +258,4 @@ def _members(groups: Ints) -> list[Ints]:
 
 
 def _median(figures: Floats) -> float:
-    return float(row_medians(figures[None])[0])
-
-
-def row_medians(values: Floats) -> Floats:
-    if not values.shape[1]:
-        return np.full(len(values), np.nan)
-    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
-    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=1) - 1, 0)
-    return ordered[rows, last // 2] / 2 + ordered[rows, (last + 1) // 2] / 2
+    return float(row_medians(figures[None])[0]) if len(figures) else np.nan

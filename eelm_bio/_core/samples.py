@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eelm_bio._core.arrays import Floats, Ints
-from eelm_bio._core.qc import outlier_limit, row_medians
+from eelm_bio._core.arrays import Floats, Ints, row_medians
+from eelm_bio._core.qc import outlier_limit
 from eelm_bio._runtime.threads import blocks, single_threaded_blas
 
 _CELLS_PER_BLOCK = 2_000_000
@@ -99,7 +99,7 @@ def likelier_groups(between: Floats, groups: Ints, units: Ints) -> Ints:
 def median_sd(values: Floats) -> float:
     """The standard deviation over these samples of the median feature."""
     sds = np.nanstd(values[:, np.isfinite(values).sum(axis=0) > 1], axis=0, ddof=1)
-    return float(row_medians(sds[None])[0])
+    return float(np.median(sds)) if len(sds) else np.nan
 
 
 def z_scores(values: Floats) -> Floats:

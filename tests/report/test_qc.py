@@ -90,7 +90,9 @@ def test_each_fault_is_found_also_twice_and_spares_the_others(fault, per_group, 
 @pytest.mark.parametrize("per_group", [1, 2, 3, 4, 20])
 def test_clean_studies_pass(per_group, n_features, most):
     studies = [study(per_group, seed, n_features)[:2] for seed in range(30)]
-    found = [judge_samples(x, groups=given) for x, groups in studies for given in (None, groups)]
+    found = [judge_samples(x, groups=groups) for x, groups in studies]
+    # Without replicates, nothing tells a sample of another group from an outlier.
+    found += [judge_samples(x) for x, _ in studies if per_group > 1]
     assert np.mean([qc.blank | qc.outlying for qc in found]) <= most
 
 
