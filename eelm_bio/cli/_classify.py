@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from eelm_bio._runtime.atomic import together
 from eelm_bio._runtime.messages import listing
 
 from . import _options
@@ -106,13 +107,16 @@ def classify(
         check_model_name(model)
     adata = load(source, options)
     label_key = _label_column(adata, label_key, sheet)
-    tl.aslfn_classify(adata, label_key, title=source.name, **options)
-    _write_classes(adata, target, label_key)
-    if model is not None:
-        io.save_model(adata, model)
-    if features is not None:
-        evidence = adata.var[["aslfn_gamma", "aslfn_pvalue", "aslfn_selected", "aslfn_frequency"]]
-        write_results(evidence.reset_index(names="feature"), features)
+    with together():
+        tl.aslfn_classify(adata, label_key, title=source.name, **options)
+        _write_classes(adata, target, label_key)
+        if model is not None:
+            io.save_model(adata, model)
+        if features is not None:
+            evidence = adata.var[
+                ["aslfn_gamma", "aslfn_pvalue", "aslfn_selected", "aslfn_frequency"]
+            ]
+            write_results(evidence.reset_index(names="feature"), features)
     _say_cross_validation(adata.uns["aslfn"])
     _say_classes(adata)
     say_written([target, model, features, options.get("report")])
@@ -168,8 +172,9 @@ def predict(
     adata = load(source, options)
     if "label_key" in options:
         options["label_key"] = _label_column(adata, options["label_key"], sheet)
-    tl.aslfn_predict(adata, model, title=source.name, **options)
-    _write_classes(adata, target, options.get("label_key"))
+    with together():
+        tl.aslfn_predict(adata, model, title=source.name, **options)
+        _write_classes(adata, target, options.get("label_key"))
     _say_predictions(adata.uns["aslfn"])
     _say_classes(adata)
     say_written([target, options.get("report")])

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from eelm_bio._runtime.atomic import together
+
 from . import _options
 from ._console import Subcommand, examples
 from ._files import check_outputs, load, say_written
@@ -67,8 +69,9 @@ def compare(
     from eelm_bio import tl
 
     adata = load(source, options)
-    table = tl.compare_imputers(adata, report=report, title=source.name, **options)
-    if scores is not None:
-        write_results(table, scores)
+    with together():
+        table = tl.compare_imputers(adata, report=report, title=source.name, **options)
+        if scores is not None:
+            write_results(table, scores)
     click.echo(table.attrs["verdict"])
     say_written([report, scores])

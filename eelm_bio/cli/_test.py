@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from eelm_bio._runtime.atomic import together
+
 from . import _options
 from ._console import Subcommand, examples
 from ._files import check_outputs, load_described, say_written
@@ -116,8 +118,9 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
         groupby is not None and not {"contrasts", "reference", "coef"} & set(options)
     ):
         options["contrasts"] = "all"
-    table = tl.differential_test(adata, title=source.name, notes=said.splitlines(), **options)
-    write_results(table, target)
+    with together():
+        table = tl.differential_test(adata, title=source.name, notes=said.splitlines(), **options)
+        write_results(table, target)
     click.echo("\n".join([*table.attrs["steps"], *_outcomes(table)]))
     say_written([target, options.get("report")])
 

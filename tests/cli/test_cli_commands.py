@@ -161,3 +161,31 @@ def test_version():
 def test_help_needs_no_heavy_import():
     check = "import sys, eelm_bio.cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "impute in.csv out.csv",
+        "test in.csv out.csv --samples sheet.csv --group group --report out.html",
+        "compare in.csv --report out.html --scores out.csv --method mean --rate 0.1",
+        "classify in.csv out.csv --samples sheet.csv --label group --cv 2 --model out.h5 "
+        "--features more.csv --report out.html",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_outputs_change_together_or_not_at_all(command, monkeypatch):
+    for name in ("out.csv", "out.eelm_mask.csv", "out.html", "out.h5", "more.csv"):
+        Path(name).write_text("old")
+    before, replace = {path: path.read_bytes() for path in Path().iterdir()}, Path.replace
+
+    def open_in_excel(path, target):
+        if "out.csv" in (path.name, Path(target).name):
+            raise PermissionError(13, "Permission denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", open_in_excel)
+    result = run(f"{command} --overwrite", code=1)
+    assert "Nothing was changed" in result.stderr
+    assert "Wrote" not in result.output
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
