@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eelm_bio._runtime.memory import require_memory
+from eelm_bio._runtime.messages import option, term
 
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
@@ -25,7 +26,7 @@ def as_floats(matrix: Any) -> Floats:
     if hasattr(matrix, "toarray"):
         dtype = float_type(matrix.dtype)
         size = matrix.shape[0] * matrix.shape[1] * dtype.itemsize
-        require_memory(size, "Making the sparse matrix dense", "Choose fewer features: mask_var.")
+        require_memory(size, "Making the sparse matrix dense", "Take a subset of the features.")
         return matrix.astype(dtype, copy=False).toarray()
     try:
         if hasattr(matrix, "to_numpy"):
@@ -43,7 +44,7 @@ def as_floats(matrix: Any) -> Floats:
         return matrix.astype(float_type(matrix.dtype), copy=False)
     except (TypeError, ValueError) as error:
         raise TypeError(
-            f"The matrix must hold real numbers, with NaN for gaps ({error}). "
+            f"The matrix must hold real numbers, with {term('NaN')} for gaps ({error}). "
             "Move text to the annotations."
         ) from None
 
@@ -56,7 +57,9 @@ def as_seed(rng: Seed) -> int:
         return int(rng.randint(2**31 - 1))
     if rng is None or isinstance(rng, np.random.Generator):
         return int(np.random.default_rng(rng).integers(2**31 - 1))
-    raise ValueError(f"rng={rng!r} is no seed. Give an integer from 0, a Generator or None.")
+    raise ValueError(
+        f"{option('rng', rng)} is no seed. Give {term('an integer from 0, a Generator or None')}."
+    )
 
 
 def median(values: Floats) -> float:

@@ -1,6 +1,12 @@
-"""What is known about the samples: their batches, groups, replicates and covariates."""
+"""What is known about the samples, as codes and a model matrix.
+
+However a question is put, by groups, covariates, batches or a formula, it becomes one `Design`
+and its `Contrast`s. Nothing in them shows how it was spelt, but for the coding of the matrix, on
+which no result depends.
+"""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self
@@ -8,10 +14,13 @@ from typing import Any, Self
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._runtime.messages import option
 
 # A batch holds several samples, so few are alone in theirs. Whole years of age leave a third of
 # 40 people alone, and a tenth of 100.
 _MOST_ALONE_SHARE, _MOST_ALONE = 0.1, 2
+# Strata may be so fine that only this share of the samples has one to be compared with.
+_LEAST_COMPARED = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,12 +28,18 @@ class Design:
     """One entry for each sample. Codes count from 0 without a skip; None means not given."""
 
     batches: Ints | None = None
+    """In a linear model, a factor whose means are taken out instead of being columns."""
     groups: Ints | None = None
-    """-1 for a sample in no group."""
+    """The groups that are compared, each with a variance of its own; -1 for a sample in none."""
     replicates: Ints | None = None
     """Samples that share a code are runs of one biological unit."""
-    covariates: Floats | None = None
-    """Samples by columns of a model matrix, without the intercept, the groups or the batches."""
+    matrix: Floats | None = None
+    """The model matrix. The intercept and the batches need no columns."""
+    strata: Ints | None = None
+    """Samples that are alike in the factors that are allowed for. Gaps are compared within
+    these, and a feature that a whole stratum lacks counts as not measured there."""
+    tested: Ints | None = None
+    """Samples that share a code are alike in all that is tested."""
 
     @classmethod
     def of(
@@ -33,7 +48,6 @@ class Design:
         batches: Any = None,
         groups: Any = None,
         replicates: Any = None,
-        covariates: Floats | None = None,
         used: Bools | None = None,
     ) -> Self:
         """From labels of any type. Only the samples that are `used` must have a batch."""
@@ -41,19 +55,65 @@ class Design:
             None if batches is None else _batch_codes(batches, used),
             None if groups is None else label_codes(groups),
             None if replicates is None else _own_code_if_missing(label_codes(replicates)),
-            covariates,
         )
+
+    @classmethod
+    def linear(
+        cls,
+        matrix: Floats,
+        factors: Sequence[Ints],
+        tested: Ints,
+        groups: Ints | None,
+        replicates: Ints | None,
+    ) -> Self:
+        """The model of `matrix` and the `factors` to allow for, whose order does not matter."""
+        factors = sorted(factors, key=np.max, reverse=True)
+        strata = next(_strata(factors, tested), None)
+        batches = None if strata is None else factors.pop(0)
+        matrix = np.hstack([matrix, *(indicators(codes)[:, 1:] for codes in factors)])
+        return cls(batches, groups, replicates, matrix, strata, tested)
 
     def take(self, samples: Ints | Bools | slice) -> Self:
         """The design of some samples, with the codes closed up."""
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         taken: dict[str, Any] = {
-            name: part[samples] for name, part in given.items() if part is not None
+            name: part[samples] if name == "matrix" else _closed_up(part[samples])
+            for name, part in given.items()
+            if part is not None
         }
-        codes: dict[str, Any] = {
-            name: _closed_up(part) for name, part in taken.items() if name != "covariates"
-        }
-        return type(self)(**taken | codes)
+        return type(self)(**taken)
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """One combination of a linear model's coefficients."""
+
+    name: str
+    weights: Floats
+    """For the first columns of the model matrix. The others have none."""
+    sides: Bools | None = None
+    """The samples of the group, then those of the reference. None for a slope or an interaction."""
+    counts_gaps: bool = True
+    """False beside an interaction: effects that add up in the values do not in the gap counts."""
+    side_names: tuple[str, str] = ("", "")
+
+
+def _strata(factors: list[Ints], tested: Ints) -> Iterator[Ints]:
+    """All factors crossed or, where that leaves too little to compare, those with more levels."""
+    for fewest in sorted({codes.max() for codes in factors}):
+        strata = crossed(*(codes for codes in factors if codes.max() >= fewest))
+        kinds = np.bincount(strata[np.unique(crossed(strata, tested), return_index=True)[1]])
+        if strata.max() == factors[0].max() or np.mean(kinds[strata] > 1) >= _LEAST_COMPARED:
+            yield strata
+
+
+def crossed(*columns: Floats | Ints) -> Ints:
+    """A code for each combination of values."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
+def indicators(codes: Ints) -> Floats:
+    return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
 
 
 def label_codes(labels: Any) -> Ints:
@@ -93,7 +153,7 @@ def _batch_codes(labels: Any, used: Bools | None) -> Ints:
     codes = label_codes(labels)
     used = np.ones(len(codes), bool) if used is None else used
     name = getattr(labels, "name", None)
-    subject = "batch_key" if name is None else f"batch_key={name!r}"
+    subject = option("batch_key") if name is None else option("batch_key", name)
     if missing := np.count_nonzero(codes[used] < 0):
         raise ValueError(
             f"{subject} has no batch for {missing} samples. Give each one, or leave them out."

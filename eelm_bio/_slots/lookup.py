@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from eelm_bio._core.arrays import Bools, Floats, as_floats
-from eelm_bio._core.selection import FLAGS, as_selection, unflagged
+from eelm_bio._core.selection import FLAGS, as_selection
 from eelm_bio._runtime.memory import require_memory
-from eelm_bio._runtime.messages import listing
+from eelm_bio._runtime.messages import listing, option
 
 
 def check_anndata(adata: object, estimator: str = "one of the estimators") -> None:
@@ -21,7 +22,9 @@ def check_anndata(adata: object, estimator: str = "one of the estimators") -> No
 
 def check_key(key_added: object) -> None:
     if not isinstance(key_added, str) or not key_added or "/" in key_added:
-        raise ValueError(f"key_added={key_added!r} cannot be saved. Use a name without '/'.")
+        raise ValueError(
+            f"{option('key_added', key_added)} cannot be saved. Use a name without '/'."
+        )
 
 
 def layer_or_x(adata: AnnData, layer: str | None) -> str | None:
@@ -37,7 +40,9 @@ def stored_matrix(adata: AnnData, layer: str | None) -> Any:
         raise KeyError(f"There is no layer {layer!r}. The layers are: {listing(layers, 20)}.")
     matrix = adata.X if layer is None else adata.layers[layer]
     if matrix is None:
-        raise ValueError(f"X is empty. Pass layer=; the layers are: {listing(layers, 20)}.")
+        raise ValueError(
+            f"X is empty. Pass {option('layer')}; the layers are: {listing(layers, 20)}."
+        )
     return matrix
 
 
@@ -45,7 +50,8 @@ def loaded(matrix: Any) -> Any:
     """A sparse matrix or a table on disk, read. NumPy reads a dense matrix by itself."""
     if hasattr(matrix, "to_memory") and hasattr(matrix, "group"):
         size = matrix.group["data"].shape[0] * (matrix.dtype.itemsize + 4)
-        require_memory(size, "Reading the sparse matrix", "Impute it with output= and max_memory=.")
+        remedy = f"Impute it with {option('output')} and {option('max_memory')}."
+        require_memory(size, "Reading the sparse matrix", remedy)
     return matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
 
 
@@ -64,12 +70,15 @@ def column(table: pd.DataFrame, key: str, where: str) -> pd.Series:
 def feature_mask(adata: AnnData, mask_var: Any) -> Bools:
     """The features to use: a boolean column of `var`, a boolean array, or all but the flagged."""
     if mask_var is None:
-        flags = {key: loaded(adata.var)[key] for key in FLAGS if key in adata.var}
-        marked = {
-            k: v.to_numpy(bool, na_value=False) for k, v in flags.items() if v.dtype.kind == "b"
-        }
-        return unflagged(marked, adata.n_vars)
+        return as_selection(unflagged_features(adata), adata.n_vars, "var")
     return _selection(adata.var, mask_var, "var")
+
+
+def unflagged_features(adata: AnnData) -> Bools:
+    """All but the decoys and contaminants, which readers flag in boolean columns of `var`."""
+    flags = [loaded(adata.var)[name] for name in FLAGS if name in adata.var]
+    marked = [each.to_numpy(bool, na_value=False) for each in flags if each.dtype.kind == "b"]
+    return ~np.any([np.zeros(adata.n_vars, bool), *marked], axis=0)
 
 
 def sample_mask(adata: AnnData, mask_obs: Any) -> Bools | None:

@@ -6,9 +6,11 @@ import numpy as np
 from anndata import AnnData
 
 from eelm_bio._core.design import label_codes
-from eelm_bio._core.differential.prepare import valid_enough, with_gaps
-from eelm_bio._slots.filled import measured_matrix
+from eelm_bio._core.differential.terms import is_slope
+from eelm_bio._core.selection import with_enough_values
+from eelm_bio._runtime.messages import option
 from eelm_bio._slots.lookup import check_anndata, column, copied
+from eelm_bio._slots.values import measured_values, remember
 
 
 def filter_missing(
@@ -18,6 +20,7 @@ def filter_missing(
     *,
     mode: str = "any",
     layer: str | None = None,
+    scale: str = "auto",
     missing_values: Any = np.nan,
     copy: bool = False,
 ) -> AnnData | None:
@@ -33,14 +36,15 @@ def filter_missing(
     min_valid
         The number of values that a feature needs or, if below 1, the share of the samples.
     groupby
-        The column of `obs` with the groups. Samples without a value there do not count. By default
-        all samples are one group.
+        The column of `obs` with the groups. Samples without a value there do not count. By default,
+        and with a measurement such as age, all samples are one group.
     mode
         ``"any"``: in at least one group. ``"all"``: in each group.
     layer
         The values to count. By default `X`.
-    missing_values
-        Numbers that stand for a gap besides NaN.
+    scale, missing_values
+        What the numbers are, as for :func:`~eelm_bio.tl.differential_test`. The zeros of counts are
+        valid values.
     copy
         Return a filtered copy, and leave `adata` as it is.
 
@@ -62,10 +66,16 @@ def filter_missing(
     """
     check_anndata(adata, "filterMissing() in R")
     if adata.isbacked and not copy:
-        raise ValueError("A backed AnnData cannot lose features in place. Pass copy=True.")
-    groups = None if groupby is None else label_codes(column(adata.obs, groupby, "obs"))
-    values = with_gaps(measured_matrix(adata, layer), missing_values)
-    kept = valid_enough(values, groups, min_valid, mode)
+        raise ValueError(
+            f"A backed AnnData cannot lose features in place. Pass {option('copy', True)}."
+        )
+    if groupby is not None and is_slope(column(adata.obs, groupby, "obs")):
+        groupby = None
+    groups = None if groupby is None else label_codes(adata.obs[groupby])
+    values, value_type = measured_values(adata, layer, scale=scale, missing_values=missing_values)
+    if value_type.doubt == "zeros":
+        value_type.require_certainty()
+    kept = with_enough_values(np.isfinite(values), groups, min_valid, mode)
 
     if copy:
         adata = copied(adata[:, kept])
@@ -75,4 +85,5 @@ def filter_missing(
         {} if groupby is None else {"groupby": groupby}
     )
     adata.uns["filter_missing"] = rule | {"n_before": len(kept), "n_removed": int(np.sum(~kept))}
+    remember(adata, value_type)
     return adata if copy else None

@@ -6,8 +6,9 @@ import numpy as np
 from anndata import AnnData
 from scipy.sparse import issparse
 
-from eelm_bio._core.differential.prepare import remove_loadings, with_gaps
-from eelm_bio._slots.filled import filled_in, measured_matrix
+from eelm_bio._core.differential.normalize import normalized
+from eelm_bio._runtime.messages import option
+from eelm_bio._slots.filled import filled_in
 from eelm_bio._slots.lookup import (
     check_anndata,
     copied,
@@ -17,6 +18,7 @@ from eelm_bio._slots.lookup import (
     sample_mask,
     stored_matrix,
 )
+from eelm_bio._slots.values import measured_values, remember
 
 
 def normalize_samples(
@@ -74,28 +76,30 @@ def normalize_samples(
     """
     check_anndata(adata, "normalizeSamples() in R")
     if adata.isbacked and not copy:
-        raise ValueError("A backed AnnData would have its file changed. Pass copy=True.")
-    layer = layer_or_x(adata, layer)
-    values, measured = dense_matrix(adata, layer), measured_matrix(adata, layer)
-    measured = with_gaps(measured, missing_values)
-    gaps = np.isnan(measured) & ~filled_in(adata, layer)
-    result = remove_loadings(
-        np.where(gaps, np.nan, values),
-        measured,
-        scale,
-        sample_mask(adata, mask_obs),
-        feature_mask(adata, mask_var),
+        raise ValueError(
+            f"A backed AnnData would have its file changed. Pass {option('copy', True)}."
+        )
+    layer, samples = layer_or_x(adata, layer), sample_mask(adata, mask_obs)
+    measured, value_type = measured_values(
+        adata, layer, scale=scale, missing_values=missing_values, samples=samples
     )
-    normalized, stored = np.where(gaps, values, result.values), stored_matrix(adata, layer)
+    value_type.require_certainty()
+    values, stored = dense_matrix(adata, layer), stored_matrix(adata, layer)
+    gaps = np.isnan(measured) & ~filled_in(adata, layer)
+    result, offsets = normalized(
+        np.where(gaps, np.nan, values), measured, value_type, samples, feature_mask(adata, mask_var)
+    )
+    result = np.where(gaps, values, result)
 
     adata = copied(adata) if copy else adata
     if adata.is_view:  # Assigning to a view's X would write into its parent.
         adata._init_as_actual(adata.copy())
-    normalized = type(stored)(normalized) if issparse(stored) else normalized
+    result = type(stored)(result) if issparse(stored) else result
     if layer is None:
-        adata.X = normalized
+        adata.X = result
     else:
-        adata.layers[layer] = normalized
-    adata.obs["loading"] = result.loadings
-    adata.uns["normalize_samples"] = {"scale": result.scale}
+        adata.layers[layer] = result
+    adata.obs["loading"] = offsets
+    adata.uns["normalize_samples"] = {"scale": value_type.scale}
+    remember(adata, value_type)
     return adata if copy else None

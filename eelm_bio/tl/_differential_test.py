@@ -8,9 +8,18 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from eelm_bio._core.experiment import Question, answer
+from eelm_bio._core.differential.question import Question, as_names
+from eelm_bio._core.differential.table import answer
 from eelm_bio._slots import filled
-from eelm_bio._slots.lookup import check_anndata, feature_mask, layer_or_x, loaded, sample_mask
+from eelm_bio._slots.lookup import (
+    check_anndata,
+    feature_mask,
+    layer_or_x,
+    loaded,
+    sample_mask,
+    unflagged_features,
+)
+from eelm_bio._slots.values import measured_values
 
 
 def differential_test(
@@ -50,15 +59,15 @@ def differential_test(
     adata
         Samples by features, before or after :func:`~eelm_bio.pp.eelm_impute`. It is not changed.
     groupby
-        The column of `obs` to test. Samples without a value there are left out. Numbers with more
-        than two values get a slope, unless groups are chosen among them.
+        The column of `obs` to test. Samples without a value there are left out. A few numbers that
+        repeat, such as doses, name groups. Measurements such as ages get a slope.
     group, reference
-        With two groups, the default is the second against the first. With more, `group` alone is
-        tested against all other samples, and `reference` alone has each other group tested against
-        it. With both, the other groups are left out.
+        `group` alone is tested against all other samples, and `reference` alone has each other
+        group tested against it. With both, the other groups are left out.
     contrasts
-        ``"all"`` pairs of groups, or a list of pairs such as ``[("treated", "control")]``. All
-        groups then inform the estimate of the noise.
+        A list of pairs such as ``[("treated", "control")]``, or ``"all"``, the default: each group
+        against the earlier ones, with "day 2" before "day 10". All groups inform the estimate of
+        the noise.
     covariates
         Columns of `obs` to allow for: numbers as slopes, and anything else as categories.
     design, coef
@@ -79,7 +88,8 @@ def differential_test(
         lower where the steady features drift between the groups. The error rate holds either way.
     scale
         ``"log"`` takes log2 first and ``"linear"`` does not; ``"counts"`` and ``"proportions"``
-        have transforms of their own. ``"auto"`` tells them apart.
+        have transforms of their own. ``"auto"`` takes what the reader recorded, or tells them
+        apart, or asks.
     missing_values
         Numbers that stand for a gap besides NaN.
     layer
@@ -87,8 +97,11 @@ def differential_test(
         cells count as gaps in any layer.
     key
         The imputation's `key_added`. It is found without this unless there are several.
-    mask_obs, mask_var
-        The samples and features to use. By default all, but for decoys and contaminants.
+    mask_obs
+        The samples to use. By default all.
+    mask_var
+        The features to test. By default all but decoys and contaminants. The others still inform
+        the normalisation and the noise, so a feature's effect and p-value stay as they are.
     report, title, notes
         The path of a self-contained HTML page to write, its heading, and lines on what was read.
 
@@ -129,8 +142,6 @@ def differential_test(
     else:
         filled.filled_cells(adata, key)
     layer = filled.default_layer(adata, key) if layer is None else layer_or_x(adata, layer)
-    if scale == "auto" and layer == key:
-        scale = filled.report_of(adata, key).get("params", {}).get("scale", scale)
     if batch_key is None:
         batch_key = filled.imputation_batch_key(adata, key)
     question = Question(
@@ -138,26 +149,38 @@ def differential_test(
         group=group,
         reference=reference,
         contrasts=contrasts,
-        covariates=covariates,
+        covariates=as_names(covariates),
         design=design,
-        coef=coef,
+        coef=as_names(coef),
         batch_key=str(batch_key) if batch_key else None,
         replicate_key=replicate_key,
         min_effect=min_effect,
         normalize=normalize,
         prioritize=prioritize,
-        scale=scale,
-        missing_values=missing_values,
     )
     fill_counts = [filled.count_name(each) for each in filled.imputation_keys(adata)]
-    samples = loaded(adata.obs)
+    samples, use_samples = loaded(adata.obs), sample_mask(adata, mask_obs)
+    reported = feature_mask(adata, mask_var)
+    background = reported | unflagged_features(adata)
+    values, value_type = measured_values(
+        adata,
+        layer,
+        key,
+        scale=scale,
+        missing_values=missing_values,
+        samples=use_samples,
+        features=background,
+    )
+    value_type.require_certainty()
     table, tested = answer(
-        filled.measured_matrix(adata, layer, key),
+        question,
+        values,
+        value_type,
         samples,
         loaded(adata.var).drop(columns=fill_counts, errors="ignore"),
-        question,
-        sample_mask(adata, mask_obs),
-        feature_mask(adata, mask_var),
+        use_samples=use_samples,
+        background=background,
+        reported=reported,
     )
     table.attrs["layer"] = layer
     table.attrs["steps"][:0] = _earlier_steps(adata)

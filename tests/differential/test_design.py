@@ -13,7 +13,7 @@ def test_labels_become_codes_that_stay_closed_up():
     assert design.replicates.tolist() == [0, 1, 0, 2]
     part = design.take(np.array([1, 2]))
     assert (part.batches.tolist(), part.groups.tolist()) == ([0, 1], [-1, 0])
-    assert part.covariates is None
+    assert part.matrix is None
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT, " "])

@@ -163,7 +163,7 @@ def test_choosing_groups():
     ("options", "error", "message"),
     [
         ({"groupby": "sex"}, KeyError, "'arm'"),
-        ({"groupby": "site"}, ValueError, "two groups.*'a', 'b', 'c'"),
+        ({"groupby": "site", "mask_obs": np.arange(6) < 2}, ValueError, "two groups.*has 'a'"),
         ({"group": "drug"}, ValueError, "no group 'drug'.*'treated'"),
         ({"groupby": "site", "group": "c"}, ValueError, "'c' has 1"),
         ({"group": "treated", "reference": "treated"}, ValueError, "different groups"),

@@ -1,6 +1,1 @@
-"""A linear model for each feature, on arrays of samples by features with NaN for gaps."""
-
-from .contrast import Contrast
-from .run import Analysis, analyse
-
-__all__ = ["Analysis", "Contrast", "analyse"]
+"""The differential test. `question` makes the design, `analysis` fits it, `table` reports it."""

@@ -1,4 +1,4 @@
-"""Least squares for each feature on its measured cells alone.
+"""Weighted least squares for each feature on its measured cells alone, as in limma's `lmFit`.
 
 Batches are not columns of the model. Their means are taken out instead, so that thousands of pairs
 cost no more than one batch.
@@ -10,25 +10,23 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from eelm_bio._core.arrays import Floats, Ints
-from eelm_bio._core.design import Design
+from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._runtime.threads import blocks
 
-_BLOCK_CELLS = 2**17
+from .ebayes import FEWEST_FEATURES
+
+_BLOCK_CELLS = 2**18
 # Added to the normal equations, whose eigenvalues lie in 0..1, so that they can be inverted when
 # gaps leave a coefficient undetermined. It is far above rounding and far below one sample's share.
 _RIDGE = 1e-11
 _NEGLIGIBLE = 1e-5
 
-
-def model_matrix(design: Design, n_samples: int) -> Floats:
-    """A column for each group, then the covariates."""
-    columns: list[np.ndarray] = [np.empty((n_samples, 0))]
-    if design.groups is not None:
-        columns.append(design.groups[:, None] == np.arange(design.groups.max() + 1))
-    if design.covariates is not None:
-        columns.append(design.covariates)
-    return np.hstack(columns)
+_REML_STEPS = 8
+_SIGNIFICANT_Z = 3
+# Complete data keep limma's equal weights, unless these understate a variance by more than this.
+_HARMLESS_SHORTFALL = 0.04
+# A group of pooled quality controls has next to no variance, and must not take all the weight.
+_MOST_RATIO = 100
 
 
 def membership(codes: Ints) -> csr_array:
@@ -47,9 +45,10 @@ class LinearModel:
     """Maps a contrast to the part of it that the samples cannot determine."""
 
     @classmethod
-    def of(cls, design: Design, n_samples: int) -> Self:
-        batches = np.zeros(n_samples, int) if design.batches is None else design.batches
-        in_batch, matrix = membership(batches), model_matrix(design, n_samples)
+    def of(cls, matrix: Floats | None, batches: Ints | None = None) -> Self:
+        assert matrix is not None
+        batches = np.zeros(len(matrix), int) if batches is None else batches
+        in_batch = membership(batches)
         norms = np.linalg.norm(matrix - matrix[:1], axis=0)
         norms[norms == 0] = 1
         matrix = (matrix - matrix[:1]) / norms
@@ -69,12 +68,12 @@ class LinearModel:
         return 1 / np.bincount(self.batches)[self.batches] + np.sum(self.basis**2, axis=1)
 
     def can_estimate(self, weights: Floats) -> bool:
-        size = np.abs(weights).max()
-        return bool(size > 0 and np.abs(self._aliased @ weights).max() < _NEGLIGIBLE * size)
+        size, lost = np.abs(weights).max(), self._aliased[:, : len(weights)] @ weights
+        return bool(size > 0 and np.abs(lost).max() < _NEGLIGIBLE * size)
 
     def in_basis(self, weights: Floats) -> Floats:
-        """A contrast of the model matrix's columns, as one of the columns of `basis`."""
-        return weights @ self._to_basis.T
+        """A contrast of the model matrix's first columns, as one of the columns of `basis`."""
+        return self._to_basis[:, : len(weights)] @ weights
 
     def estimator(self, weights: Floats) -> Floats:
         """What each sample's value adds to a contrast's effect, where there are no gaps."""
@@ -98,6 +97,8 @@ class LinearFit:
     residuals: Floats
     """Times the root of their weights; 0 at gaps."""
     df: Floats
+    group_df: Floats
+    """Each group's part of `df`: the sum of 1 - leverage over its measured cells."""
 
     @property
     def squares(self) -> Floats:
@@ -105,21 +106,29 @@ class LinearFit:
 
 
 def fit_linear(
-    values: Floats, model: LinearModel, contrasts: Floats, weights: Floats | None = None
+    values: Floats,
+    model: LinearModel,
+    contrasts: Floats,
+    weights: Floats | None = None,
+    groups: Ints | None = None,
 ) -> LinearFit:
     """`contrasts` has a row for each effect, in the model's basis. `weights` are the samples'."""
     weights = np.ones(len(values)) if weights is None else weights
-    rank = model.basis.shape[1]
-    size = max(1, _BLOCK_CELLS // max(len(values), rank * (rank + model.in_batch.shape[0]) // 8))
+    size = max(1, _BLOCK_CELLS // (len(values) * (1 + model.basis.shape[1])))
+    in_group = None if groups is None else membership(groups)
     parts = [
-        _fit_block(values[:, block], model, contrasts, weights)
+        _fit_block(values[:, block], model, contrasts, weights, in_group)
         for block in blocks(values.shape[1], size)
     ]
     return LinearFit(*(np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)))
 
 
 def _fit_block(
-    values: Floats, model: LinearModel, contrasts: Floats, sample_weights: Floats
+    values: Floats,
+    model: LinearModel,
+    contrasts: Floats,
+    sample_weights: Floats,
+    in_group: csr_array | None,
 ) -> tuple[Floats, ...]:
     seen = ~np.isnan(values)
     weights = seen * sample_weights[:, None]
@@ -130,23 +139,59 @@ def _fit_block(
     packed = np.ascontiguousarray(np.packbits(seen, axis=0).T)
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-    normal, n_batches = _normal_equations(model, weights[:, first])
-    inverse = np.linalg.inv(normal + _RIDGE * np.eye(normal.shape[1]))
-    rank = np.rint(normal.shape[1] - _RIDGE * np.trace(inverse, axis1=1, axis2=2))
+    columns, batch_weights = _weighted_columns(model, weights[:, first])
+    inverse = np.linalg.inv(columns @ columns.mT + _RIDGE * np.eye(columns.shape[1]))
+    rank = np.rint(columns.shape[1] - _RIDGE * np.trace(inverse, axis1=1, axis2=2))
     variances = np.einsum("kp,jpk->kj", contrasts, inverse @ contrasts.T)
     determined = _RIDGE * variances < _NEGLIGIBLE * np.sum(contrasts**2, axis=1)[:, None]
     information = (determined / variances)[:, pattern]
 
     coefficients = np.einsum("jpq,qj->pj", inverse[pattern], model.basis.T @ (weights * y))
     residuals = np.sqrt(weights) * (y - model.within_batches(model.basis @ coefficients, weights))
-    df = seen.sum(axis=0) - (n_batches + rank)[pattern]
-    return contrasts @ coefficients * (information > 0), information, residuals * (df > 0), df
+    df = seen.sum(axis=0) - (np.count_nonzero(batch_weights, axis=0) + rank)[pattern]
+    group_df = df[None]
+    if in_group is not None:
+        leverage = np.einsum("jpi,jpi->ij", inverse @ columns, columns)
+        leverage += weights[:, first] / np.where(batch_weights > 0, batch_weights, 1)[model.batches]
+        group_df = (in_group @ (seen[:, first] - leverage)).round(4)[:, pattern]
+    effects = contrasts @ coefficients * (information > 0)
+    return effects, information, residuals * (df > 0), df, group_df
 
 
-def _normal_equations(model: LinearModel, weights: Floats) -> tuple[Floats, Ints]:
-    """For each column of `weights`: the basis's cross-products, and the batches with a value."""
-    totals = model.in_batch @ weights
-    normal = np.empty((weights.shape[1], *[model.basis.shape[1]] * 2))
+def _weighted_columns(model: LinearModel, weights: Floats) -> tuple[Floats, Floats]:
+    """For each column of `weights`: the basis less its batch means, times the weights' roots; and
+    each batch's total weight."""
+    columns, roots = np.empty((weights.shape[1], *model.basis.T.shape)), np.sqrt(weights)
     for at, column in enumerate(model.basis.T):
-        normal[:, at] = (weights * model.within_batches(column[:, None], weights)).T @ model.basis
-    return normal, np.count_nonzero(totals, axis=0)
+        columns[:, at] = (roots * model.within_batches(column[:, None], weights)).T
+    return columns, model.in_batch @ weights
+
+
+def group_weights(fit: LinearFit, groups: Ints, gappiness: float) -> Floats | None:
+    """A weight for each sample, low where its group is noisier across all features.
+
+    Pooling the variance of a small, noisy group with that of a large, quiet one gives false calls.
+    The groups' variances are estimated by restricted maximum likelihood, as in limma's
+    `arrayWeights(var.group =)`, from an unweighted `fit` that was given the `groups`. They are
+    shrunk toward equality as far as chance explains their differences. None stands for no weights.
+    """
+    usable: Bools = (fit.df > 1) & (fit.squares > 0)
+    if usable.sum() < FEWEST_FEATURES:
+        return None
+    squares, df = membership(groups) @ fit.residuals[:, usable] ** 2, fit.group_df[:, usable]
+    surplus = squares / squares.sum(axis=0) - df / df.sum(axis=0)
+    z = np.max(np.abs(surplus.sum(axis=1)) / np.sqrt(np.sum(surplus**2, axis=1) + 1e-6))
+    if z <= _SIGNIFICANT_Z:
+        return None
+    variances, group_df = np.ones(len(df)), df.sum(axis=1)
+    for _ in range(_REML_STEPS):
+        of_features = (1 / variances) @ squares / df.sum(axis=0)
+        variances = np.where(group_df > 0, squares @ (1 / of_features) / np.maximum(group_df, 1), 1)
+        variances = np.maximum(variances, variances.max() / _MOST_RATIO)
+
+    sizes, pooled = np.bincount(groups), np.average(variances, weights=group_df)
+    actual, assumed = (np.add.outer(part / sizes, part / sizes) for part in (variances, pooled))
+    shortfall = np.max((actual / assumed)[np.triu_indices(len(sizes), 1)]) - 1
+    need = max(gappiness, min(shortfall / _HARMLESS_SHORTFALL - 1, 1))
+    strength = need * min(z / _SIGNIFICANT_Z - 1, 1)
+    return (pooled / variances)[groups] ** strength if strength > 0 else None

@@ -12,15 +12,35 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.design import Design
+from eelm_bio._core.design import Contrast, Design, crossed
+from eelm_bio._runtime.messages import option
 
-from .contrast import Contrast
-from .features import Observations
-from .linear import LinearModel, membership, model_matrix
+from .linear import LinearModel, membership
 
 # Differences within a unit are less noisy than those between units. They are preferred unless so
 # few units have both sides that the design's variance is this many times as large.
 _WITHIN_ADVANTAGE = 2
+
+
+def averagings(design: Design, contrasts: Sequence[Contrast]) -> Iterator["Averaging"]:
+    """One for all contrasts if no unit varies in what is tested; otherwise one for each."""
+    units, tested, matrix = design.replicates, design.tested, design.matrix
+    assert units is not None
+    assert tested is not None
+    assert matrix is not None
+    everyone = np.ones(len(units), bool)
+    if _same_within(tested, units):
+        yield _best([Averaging.of(design, contrasts, everyone, units, False)], [1])
+        return
+    for contrast in contrasts:
+        rows = everyone if contrast.sides is None else contrast.sides[0] | contrast.sides[1]
+        between = Averaging.of(design, [contrast], rows, crossed(units[rows]), False)
+        within = Averaging.of(design, [contrast], rows, crossed(units[rows], tested[rows]), True)
+        if within.variance() == np.inf:  # An interaction needs its main effects kept apart.
+            within = Averaging.of(
+                design, [contrast], rows, crossed(units[rows], matrix[rows]), True
+            )
+        yield _best([between, within], [_WITHIN_ADVANTAGE, 1])
 
 
 @dataclass(frozen=True)
@@ -36,74 +56,48 @@ class Averaging:
         cls, design: Design, contrasts: Sequence[Contrast], rows: Bools, sets: Ints, within: bool
     ) -> Self:
         """`sets` has a code for each of the samples in `rows`. `within` blocks on the unit."""
-        part, first = design.take(rows), np.unique(sets, return_index=True)[1]
-        members = membership(sets) @ membership(np.arange(len(rows)))[np.flatnonzero(rows)]
-        sizes = np.bincount(sets)[:, None]
-        matrix = members @ model_matrix(design, len(rows)) / sizes
-        batches, groups = part.take(first).batches, None
+        part, in_set, sizes = design.take(rows), membership(sets), np.bincount(sets)[:, None]
+        members = in_set @ membership(np.arange(len(rows)))[np.flatnonzero(rows)]
+        first = part.take(np.unique(sets, return_index=True)[1])
+        matrix = in_set @ part.matrix / sizes
+        batches = first.batches
         if part.batches is not None and (within or not _same_within(part.batches, sets)):
-            in_batch = (membership(sets) @ membership(part.batches).T).toarray() / sizes
+            in_batch = (in_set @ membership(part.batches).T).toarray() / sizes
             batches, matrix = None, np.hstack([matrix, in_batch])
-        width = matrix.shape[1]
-        if rows.all() and design.groups is not None and _same_within(design.groups, sets):
-            groups, matrix = design.groups[first], matrix[:, design.groups.max() + 1 :]
+        strata = first.strata if _same_within(part.strata, sets) else batches
+        if within:
+            batches = strata = first.replicates
+        groups = first.groups if _same_within(part.groups, sets) else None
         averaged = [
-            replace(
-                each,
-                weights=np.pad(each.weights, (0, width - len(each.weights))),
-                sides=None if each.sides is None else (members @ each.sides.T == sizes).T,
-            )
+            each if each.sides is None else replace(each, sides=(members @ each.sides.T == sizes).T)
             for each in contrasts
         ]
-        blocks = part.take(first).replicates if within else batches
-        return cls(members, Design(blocks, groups, covariates=matrix), averaged)
+        return cls(members, Design(batches, groups, matrix=matrix, strata=strata), averaged)
 
-    def apply(self, observations: Observations) -> Observations:
-        seen = ~np.isnan(observations.values)
+    def apply(self, values: Floats, variances: Floats | None) -> tuple[Floats, Floats | None]:
+        """The means of the measured values, and the variances of those means."""
+        seen = ~np.isnan(values)
         counts = self.members @ seen.astype(float)
-        sums = self.members @ np.where(seen, observations.values, 0)
-        least = observations.least_variances
-        if least is not None:
-            least = self.members @ (least * seen) / np.maximum(counts, 1) ** 2
-        values = sums / np.where(counts > 0, counts, np.nan)
-        return replace(observations, values=values, least_variances=least)
+        means = self.members @ np.where(seen, values, 0) / np.where(counts > 0, counts, np.nan)
+        if variances is None:
+            return means, None
+        return means, self.members @ (variances * seen) / np.maximum(counts, 1) ** 2
 
     def variance(self) -> float:
         """Of the least certain contrast, over that of the noise; infinite if it has no test."""
-        model = LinearModel.of(self.design, self.members.shape[0])
+        model = LinearModel.of(self.design.matrix, self.design.batches)
         weights = [contrast.weights for contrast in self.contrasts]
         if model.residual_df < 1 or not all(map(model.can_estimate, weights)):
             return np.inf
         return max(float(np.sum(model.estimator(each) ** 2)) for each in weights)
 
 
-def averagings(design: Design, contrasts: Sequence[Contrast]) -> Iterator[Averaging]:
-    """One for all contrasts if no unit spans any of them; otherwise one for each, in order."""
-    units = design.replicates
-    assert units is not None
-    matrix, everyone = model_matrix(design, len(units)), np.ones(len(units), bool)
-    tested = np.any([contrast.weights != 0 for contrast in contrasts], axis=0)
-    if _same_within(matrix[:, tested], units):
-        yield _best([Averaging.of(design, contrasts, everyone, units, False)], [1])
-        return
-    for contrast in contrasts:
-        rows = everyone if contrast.sides is None else contrast.sides[0] | contrast.sides[1]
-        sides = _sets(units[rows], matrix[rows][:, contrast.weights != 0])
-        options = [
-            Averaging.of(design, [contrast], rows, _sets(units[rows]), False),
-            Averaging.of(design, [contrast], rows, sides, True),
-        ]
-        if options[1].variance() == np.inf:  # An interaction needs its main effects kept apart.
-            sides = _sets(units[rows], matrix[rows])
-            options[1] = Averaging.of(design, [contrast], rows, sides, True)
-        yield _best(options, [_WITHIN_ADVANTAGE, 1])
-
-
 def _best(options: list[Averaging], noises: list[int]) -> Averaging:
-    variances = np.array([option.variance() for option in options]) * noises
+    # Rounded, so that a tie is one however the model matrix is coded.
+    variances = (np.array([each.variance() for each in options]) * noises).astype(np.float32)
     if np.isinf(variances).all():
         raise ValueError(
-            f"With replicate_key=, too few biological units are left to test "
+            f"With {option('replicate_key')}, too few biological units are left to test "
             f"{options[0].contrasts[0].name!r} between them or within them. Check that samples "
             "share a value only if they come from one unit, and that the groups have several. To "
             "compare units at one time point, make each group and time a group of its own."
@@ -111,9 +105,5 @@ def _best(options: list[Averaging], noises: list[int]) -> Averaging:
     return options[int(np.argmin(variances))]
 
 
-def _sets(*columns: Floats | Ints) -> Ints:
-    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
-
-
-def _same_within(values: Floats | Ints, sets: Ints) -> bool:
-    return bool(_sets(sets, values).max() == sets.max())
+def _same_within(codes: Ints | None, sets: Ints) -> bool:
+    return codes is not None and bool(crossed(sets, codes).max() == sets.max())

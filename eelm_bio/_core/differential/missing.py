@@ -1,25 +1,57 @@
-"""What the numbers of gaps say about a contrast, where low values go missing.
+"""What the numbers of gaps say about a contrast, where values are missing not at random (MNAR).
 
-The statistic is Mantel and Haenszel's, extended to covariates. With no real difference it is
-uncorrelated with the t-test of the measured values, so the weight that the model of missingness
-gives it affects the power only.
+If low values are left-censored, more gaps on one side are evidence that it is lower. The statistic
+is Mantel and Haenszel's (1959), extended to covariates. With no real difference it is uncorrelated
+with the t-test of the measured values, so the weight that the model of missingness gives it affects
+the power only. Features that one side lacks altogether are in `absence.py`.
 """
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.design import Design
+from eelm_bio._core.missingness import fit_missingness
 
-from .gap_table import GapTable
 from .linear import LinearModel
 
-# Cut in half by a sharp limit, a normal has its two parts' means this many sd apart.
 DEEPEST_GAP = 1.6
-# Beyond these log odds a cell is as good as certain, and more of them excuse no more gaps.
+"""Cut in half by a sharp limit, a normal has its two parts' means this many sd apart."""
+_BINS = 48
+_SUREST = 1e-7
+# Beyond these log odds a cell is as good as certain, and more of them explain no more gaps.
 _CERTAIN = 5
+
+
+@dataclass(frozen=True)
+class GapTable:
+    """The detection probability curve, looked up once in bins of the features' means."""
+
+    edges: Floats
+    middles: Floats
+    log_odds: Floats
+    """Of a gap: samples by bins."""
+    slope: Floats
+    """How fast the log odds of a gap fall as the value rises, in each bin."""
+    offset_sd: float
+    """Of the log odds, between features of one bin."""
+
+    @classmethod
+    def of(cls, values: Floats, means: Floats, strata: Ints | None) -> Self:
+        model = fit_missingness(values, Design(strata))
+        quantiles = np.quantile(means, np.linspace(0, 1, 2 * _BINS + 1))
+        # An edge can be a feature's very mean, whose bin must not depend on rounding.
+        edges, middles = quantiles[2:-1:2] + 1e-9 * np.ptp(means), quantiles[1::2]
+        gaps = np.clip(model.gap_share(middles), _SUREST, 1 - _SUREST)
+        # Among high features, the few gaps are missing completely at random (MCAR).
+        censored = np.maximum(1 - model.curve.chance.mean() / gaps.mean(axis=0), 0)
+        return cls(edges, middles, logit(gaps), model.slope * censored, model.feature_sd)
+
+    def bins(self, means: Floats) -> Ints:
+        return np.searchsorted(self.edges, means)
 
 
 @dataclass(frozen=True)
@@ -35,7 +67,7 @@ class GapEvidence:
     depth: Floats
     """How many sd a missing value lies below a measured one."""
     selection: Floats
-    """The effect, in sd, that arises because shallow samples show only their high values."""
+    """The selection bias of the effect, in sd: shallow samples show only their high values."""
 
     @classmethod
     def of(
@@ -47,7 +79,7 @@ class GapEvidence:
         bins: Ints,
         sd: Floats,
     ) -> Self:
-        """`bins` places each feature in `table`, and `sd` is its noise."""
+        """`model` has the strata as batches. `bins` places each feature in `table`."""
         estimator = model.estimator(weights)
         tested = estimator / (estimator @ estimator)
         found = seen.astype(float)
@@ -63,7 +95,7 @@ class GapEvidence:
         variance = np.maximum(tested**2 / free @ binomial, tested**2 / free @ residuals**2)
 
         log_odds = np.clip(table.log_odds, -_CERTAIN, _CERTAIN)
-        surplus = excused(
+        surplus = beyond_expected(
             surplus, -(tested / free) @ (binomial * model.within_batches(log_odds)[:, bins])
         )
 
@@ -76,6 +108,6 @@ class GapEvidence:
         return cls(surplus, variance, share, depth, depth * (means[0] - means[1]))
 
 
-def excused(observed: Floats, expected: Floats) -> Floats:
+def beyond_expected(observed: Floats, expected: Floats) -> Floats:
     """Less what was expected, but only toward 0: a wrong expectation then creates no evidence."""
     return np.clip(observed - expected, np.minimum(observed, 0), np.maximum(observed, 0))

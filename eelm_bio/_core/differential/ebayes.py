@@ -1,19 +1,26 @@
-"""Each feature's variance, drawn toward those of features with a like mean (Smyth 2004).
+"""What all features together say of the noise in each: its variance, and its skew.
 
-With equal degrees of freedom throughout, this is limma's `eBayes(trend = TRUE)`.
+Each variance is drawn toward those of features with a like mean (Smyth 2004). With equal degrees
+of freedom throughout, this is limma's `eBayes(trend = TRUE)`.
+
+The noise of counts and proportions is skewed near their bounds, and that of intensities with gaps
+has low outliers. This hardly moves a p-value of 0.05, but a call among thousands of features needs
+one of 0.00001. So the long tail of the test is corrected by the skew that the residuals show.
 """
 
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from eelm_bio._core.arrays import Floats
+from eelm_bio._core.arrays import Bools, Floats, Ints
 
-_FEWEST_FEATURES = 10
+FEWEST_FEATURES = 10
+"""Fewer say too little of each other's noise, and get Student's test."""
 # limma's: the lowest variance as a share of the median, and the features that a fourth knot needs.
 _LOWEST_VARIANCE, _FEATURES_FOR_FOUR_KNOTS = 1e-5, 30
 # A typical variance of the features' true log variances. It only sets how much more a feature
 # with many values counts in the trend than one with few.
 _TYPICAL_SCATTER = 0.5
+_MOST_BINS, _FEATURES_PER_BIN = 10, 200
 
 
 def moderate(
@@ -26,7 +33,7 @@ def moderate(
     """
     variances = squares / np.maximum(df, 1)
     usable = (df > 0) & (squares > 0)  # A constant feature says nothing of the others' noise.
-    if usable.sum() < _FEWEST_FEATURES:
+    if usable.sum() < FEWEST_FEATURES:
         return variances, df
     halves, which = np.unique(df[usable] / 2, return_inverse=True)
     floored = np.maximum(variances[usable], _LOWEST_VARIANCE * np.median(variances[usable]))
@@ -68,3 +75,50 @@ def _inverse_trigamma(value: float) -> float:
         step = trigamma * (trigamma / value - 1) / polygamma(2, root)
         root -= step
     return float(root)
+
+
+def moderate_by_bin(squares: Floats, df: Floats, means: Floats) -> tuple[Floats, Floats]:
+    """High counts differ far more in their variance than low ones, and are moderated less."""
+    moderated = np.empty((2, len(means)))
+    for members in _bins(means):
+        moderated[:, members] = moderate(
+            squares[members], df[members], means[members], cautious=True
+        )
+    return moderated[0], moderated[1]
+
+
+def _bins(means: Floats) -> list[Ints]:
+    """The features, in a few bins by their means."""
+    count = np.clip(len(means) // _FEATURES_PER_BIN, 1, _MOST_BINS)
+    return np.array_split(np.argsort(means, kind="stable"), count)
+
+
+def noise_skewness(residuals: Floats, seen: Bools, leverage: Floats, means: Floats) -> Floats:
+    """For each feature, that of its bin. A residual keeps only part of its noise's skew."""
+    kept = 1 - leverage
+    squares = np.einsum("ij,ij->j", residuals, residuals) / np.maximum(kept @ seen, 1e-9)
+    cubes = np.einsum("ij,ij,ij->j", residuals, residuals, residuals)
+    cubes /= np.maximum(kept**3 @ seen, 1e-9)
+    skewness = np.zeros(len(means))
+    for members in _bins(means):
+        varied = members[squares[members] > 0]
+        if len(varied):
+            skewness[members] = np.mean(cubes[varied] / squares[varied] ** 1.5)
+    return skewness
+
+
+def skew_passed_on(estimator: Floats, seen: Bools) -> Floats:
+    """The share of the noise's skew that each feature's effect keeps: none if its two sides have
+    equally many values, and most if one has a single value."""
+    sides = np.maximum([estimator, -estimator], 0)
+    totals, squares, cubes = np.array([sides, sides**2, sides**3]) @ seen
+    totals = np.where(totals > 0, totals, 1)
+    variance = np.sum(squares / totals**2, axis=0)
+    return np.subtract(*cubes / totals**3) / np.where(variance > 0, variance, 1) ** 1.5
+
+
+def without_skew(z: Floats, skewness: Floats) -> Floats:
+    """A z in its long tail, as a normal one (Wilson and Hilferty 1931). The short tail is left."""
+    along = np.maximum(skewness * np.sign(z), 1e-6)
+    normal = 6 / along * (np.cbrt(1 + along * np.abs(z) / 2) - 1) + along / 6
+    return np.sign(z) * np.minimum(normal, np.abs(z))
