@@ -1,80 +1,166 @@
-"""MASKS"""
+"""The mask of filled cells and their error bars, beside a table or in its workbook.
+
+Users edit a filled table, and a mask can outlive it. So the mask's first cell holds a check:
+``(check CHECKSUM ROW:COLUMN=VALUE ...)``. If the checksum shows every fill still in its place, the
+mask applies, whatever the names are now. Otherwise it must name every row and column of the table,
+and the cells that the check lists must keep their order of size within each sample. If not, reading
+stops: the check can refuse a table, but never turns a fill into a measurement.
+"""
 
 import glob
 import re
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._runtime.messages import warn
+from eelm_bio._runtime.messages import listing, warn
+from eelm_bio._slots.names import DEFAULT_KEY, mask_name, sd_name
 
 from ._arrange import Arrangement
 from ._paths import files_of
 from .formats.scan import Header, Scan
 from .formats.table import Fills, Table
 from .formats.wide import Wide
+from .text.files import uncompressed
 from .text.options import ReadOptions, squashed
 from .text.render import Grid
+from .text.rows import Source
 from .text.sources import Book, open_book
 
-_DEFAULT_KEY, _MASK, _SD = "eelm", "_mask", "_sd"
-# Unrelated values are in the order of so many witnesses once in 3.6 million times.
-_WITNESSES = 10
+_CHECK = re.compile(r"\(check( [0-9a-f]{8})?((?: \d+:\d+=\S+)*)\)$")
+# Other values are in the order of 10 cells once in 3.6 million times, and two samples that have
+# exchanged their names are in the order of 4 cells each once in 576 times.
+_LISTED_FILLS, _LISTED_PER_SAMPLE = 10, 4
+_MOST_LISTED_SAMPLES = 250  # A worksheet's cell holds 32,767 characters.
+_FEATURES_SORTED = 1000
 _SAME_VALUE = 1e-4  # The relative difference that survives a spreadsheet's rounding.
-_CHECK = re.compile(r"\(check ([0-9a-f]{8})((?: \d+:\d+=\S+)*)\)$")
+_LONGEST_KEY = 31 - len(mask_name(""))  # A worksheet's title holds 31 characters.
 
 
-def layers_of(table: Table, arrangement: Arrangement) -> dict[str, Grid]:
+# Writing
+
+
+def side_grids(table: Table, arrangement: Arrangement) -> dict[str, Grid]:
     """What is written beside the table, by name."""
     if (fills := table.fills) is None:
         return {}
+    key = DEFAULT_KEY if fills.sd is None else re.sub(r"[][.:*?/\\]", "_", fills.key)
+    key = key[-_LONGEST_KEY:] if arrangement.layout.sheet else key
     values, mask = arrangement.oriented(table.values), arrangement.oriented(fills.mask)
-    samples, features = _witnesses(table.values, fills.mask)
-    places = (samples, features)[:: 1 if values is table.values else -1]
-    witnesses = "".join(f" {r}:{c}={values[r, c]:.6g}" for r, c in zip(*places, strict=True))
-    # A later imputation may replace fills only if they are known to be ours.
-    checksum = _checksum(values[mask]) if fills.verified else "0" * 8
-    remark = f"(check {checksum}{witnesses})"
-    key = _DEFAULT_KEY if fills.sd is None else fills.key
-    grids = {key + _MASK: arrangement.bare(fills.mask.view(np.uint8), remark)}
-    return grids if fills.sd is None else grids | {key + _SD: arrangement.bare(fills.sd)}
+    cells = _listed_cells(table.values, fills.mask)
+    places = cells if values is table.values else (cell[::-1] for cell in cells)
+    listed = "".join(f" {r}:{c}={values[r, c]:.6g}" for r, c in places)
+    check = f"(check {_checksum(values[mask], fills.verified)}{listed})"
+    remark = f"of {table.origin.measure} {check}" if table.origin.measure else check
+    grids = {mask_name(key): arrangement.bare(fills.mask.view(np.uint8), remark)}
+    return grids if fills.sd is None else grids | {sd_name(key): arrangement.bare(fills.sd)}
 
 
-def _checksum(values: Floats) -> str:
-    """In single precision, which also a matrix of that type keeps through text."""
-    with np.errstate(over="ignore"):
-        return f"{zlib.crc32(values.astype('<f4') + np.float32(0)):08x}"
+def _checksum(fills: Floats, replaceable: bool) -> str:
+    """In single precision, which also a matrix of that type keeps through text.
 
-
-def _witnesses(values: Floats, mask: Bools) -> tuple[Ints, Ints]:
-    """Fills of one sample that are next to each other in size, in ascending order.
-
-    A transform keeps their order, and new measurements do not. A small table gives what it has.
+    Its bits are inverted for fills that a later imputation must keep, such as logged ones.
     """
-    sample = mask.sum(axis=1).argmax()
-    features = np.flatnonzero(mask[sample])
-    if len(features) < _WITNESSES:
-        samples, features = np.nonzero(mask)
-        return samples[: _WITNESSES - 1], features[: _WITNESSES - 1]
-    features = features[np.argsort(values[sample, features], kind="stable")]
-    start = (len(features) - _WITNESSES) // 2
-    return np.full(_WITNESSES, sample), features[start : start + _WITNESSES]
+    with np.errstate(over="ignore"):
+        crc = zlib.crc32(fills.astype("<f4") + np.float32(0))
+    return f"{crc if replaceable else crc ^ 0xFFFFFFFF:08x}"
 
 
-def _keys(names: list[str]) -> list[str]:
-    """Under another key than the default, only a mask with its error bars is known to be ours."""
-    keys = [name.removesuffix(_MASK) for name in names if name.endswith(_MASK)]
-    ours = (key for key in keys if key == _DEFAULT_KEY or key + _SD in names)
-    return sorted(ours, key=lambda key: key != _DEFAULT_KEY)
+def _listed_cells(values: Floats, mask: Bools) -> Iterator[tuple[int, int]]:
+    """Samples and features: fills of one sample, and a few values of each.
+
+    They are next to each other in size. Rounding, logging and normalising a sample keep their
+    order, while the noise of new measurements, or of another sample, does not.
+    """
+
+    def middle(sample: int, features: Ints, count: int) -> Iterator[tuple[int, int]]:
+        features = features[np.isfinite(values[sample, features])]
+        ascending = features[np.unique(values[sample, features], return_index=True)[1]]
+        start = max(0, (len(ascending) - count) // 2)
+        return ((sample, feature) for feature in ascending[start : start + count])
+
+    fullest = int(mask.sum(axis=1).argmax())
+    yield from middle(fullest, np.flatnonzero(mask[fullest]), _LISTED_FILLS)
+    some = np.arange(0, mask.shape[1], 1 + mask.shape[1] // _FEATURES_SORTED)
+    for sample in range(min(len(mask), _MOST_LISTED_SAMPLES)):
+        yield from middle(sample, some, _LISTED_PER_SAMPLE)
 
 
-def _side_files(path: Path) -> dict[str, Path]:
+def old_side_files(path: Path) -> list[Path]:
+    """They describe the table that is about to be replaced."""
+    sides = _side_files(path)
+    return [path.with_name(sides[name].title) for name in _our_names(sides)]
+
+
+# Finding the mask
+
+
+class _Sheet(NamedTuple):
+    """A mask or a table of error bars, as it is stored."""
+
+    corner: str
+    rows: list[str]
+    columns: list[str]
+    values: Floats
+
+
+class _Side(NamedTuple):
+    """A file or worksheet that is named like a mask or its error bars."""
+
+    title: str
+    load: Callable[[], _Sheet]
+
+
+def read_fills(table: Table, book: Book, sheet: str | None) -> tuple[Fills | None, list[str]]:
+    """The fills of a table that was read from this `sheet`, and the worksheets that are ours."""
+    sheets = {
+        name: _Side(f"the sheet {name!r}", partial(_load_sheet, book, name)) for name in book.sheets
+    }
+    own_sheets = _our_names(sheets)
+    if sheet in own_sheets:
+        return None, own_sheets
+    sides = _side_files(book.path) | sheets
+    if not (keys := _our_keys(sides)):
+        return _fills_of_a_copy(table, book.path), own_sheets
+    found = []
+    for key in keys:
+        try:
+            found.append(_fills(table, key, sides))
+        except ValueError as error:
+            title = sides[mask_name(key)].title
+            raise ValueError(
+                f"{book.path.name} does not fit its mask of filled cells, {title}. {error} "
+                f"Or, to declare all values measured, delete {title}."
+            ) from None
+    if len(kept := list(filter(None, found))) > 1:  # Release 0.1.0 left those of other keys.
+        mask = np.any([fills.mask for fills in kept], axis=0)
+        return replace(kept[0], mask=mask, verified=False), own_sheets
+    return next(iter(kept), None), own_sheets
+
+
+def _fills_of_a_copy(table: Table, path: Path) -> Fills | None:
+    """A spreadsheet saves "out.csv" again as "out.xlsx", but that name may be the input's too.
+
+    So the mask of a table with another ending applies only if the fills still have their values.
+    """
+    stem = uncompressed(path).stem
+    for mask in sorted(path.parent.glob(f"{glob.escape(stem)}.*{mask_name('')}.*")):
+        with suppress(ValueError):
+            sides = _side_files(path.with_name(stem + mask.name.rpartition(mask_name(""))[2]))
+            for key in _our_keys(sides):
+                return _fills(table, key, sides, only_unchanged=True)
+    return None
+
+
+def _side_files(path: Path) -> dict[str, _Side]:
     *_, pattern = files_of(path, ["\0"])
     if pattern == path:
         return {}
@@ -82,115 +168,211 @@ def _side_files(path: Path) -> dict[str, Path]:
     found = path.parent.glob(f"{glob.escape(before)}*{glob.escape(after)}")
     names = {file.name[len(before) : -len(after)]: file for file in sorted(found)}
     # "a.b.eelm_mask.csv" belongs to "a.b.csv".
-    names = {name: file for name, file in names.items() if "." not in name}
-    ours = [key + end for key in _keys(list(names)) for end in (_MASK, _SD)]
-    return {name: names[name] for name in ours if name in names}
+    return {
+        name: _Side(file.name, partial(_load_file, file))
+        for name, file in names.items()
+        if "." not in name
+    }
 
 
-def old_side_files(path: Path) -> list[Path]:
-    """They describe the table that is about to be replaced."""
-    return list(_side_files(path).values())
+def _our_keys(sides: Mapping[str, _Side]) -> list[str]:
+    """The default first. A mask of the user's has another key, no error bars and no check."""
 
+    def has_check(side: _Side) -> bool:
+        with suppress(ValueError):
+            return _CHECK.search(side.load().corner) is not None
+        return False
 
-def read_fills(table: Table, book: Book) -> tuple[Fills | None, list[str]]:
-    """Without its mask, tests would take a table's fills for data. Also names our own sheets."""
-    files = _side_files(book.path)
-    keys = _keys([*book.sheets, *files])
-    sheets = [key + end for key in keys for end in (_MASK, _SD) if key + end in book.sheets]
-    if not keys or table.layout is None or table.layout.sheet in sheets:
-        return None, sheets
-    in_rows = table.layout.samples_in == "rows"
-
-    def side(name: str) -> "_Side":
-        if name in sheets:
-            return _Side(Scan(book.load(name), ReadOptions()), table, in_rows)
-        with open_book(files[name], ReadOptions()) as own:
-            return _Side(Scan(own.main_sheet(), ReadOptions()), table, in_rows)
-
-    for key in keys:
-        try:
-            fills, same_units = side(key + _MASK).as_fills(key)
-        except ValueError:
-            continue
-        if fills is not None and same_units and key + _SD in (*sheets, *files):
-            with suppress(ValueError):  # Damaged error bars must not cost the mask.
-                fills = replace(fills, sd=side(key + _SD).aligned())
-        return fills, sheets
-    where = files.get(keys[0] + _MASK, book.path).name
-    warn(
-        f"The mask of filled cells in {where} does not match the table, and was not read: it was "
-        "written with other values. All of the table's values count as measured."
+    keys = [name.removesuffix(mask_name("")) for name in sides if name.endswith(mask_name(""))]
+    ours = (
+        key
+        for key in keys
+        if key == DEFAULT_KEY or sd_name(key) in sides or has_check(sides[mask_name(key)])
     )
-    return None, sheets
+    return sorted(ours, key=lambda key: key != DEFAULT_KEY)
 
 
-class _Side:
-    """A mask or a table of error bars. ValueError says that it is of another table."""
-
-    def __init__(self, scan: Scan, table: Table, in_rows: bool) -> None:
-        header = Header(scan, 0, may_lack_corner=False)
-        own = Wide(header, header.titled(range(1, header.row.extent)), 0).read()
-        self._check, self._in_rows = _CHECK.search(header.titles[0]), in_rows
-        axes = (table.samples, table.features)[:: 1 if in_rows else -1]
-        self._own, self._values = own.values.T, table.values if in_rows else table.values.T
-        self._rows = self._positions(axes[0].names, own.features.names)
-        self._columns = self._positions(axes[1].names, own.samples.names)
-
-    @staticmethod
-    def _positions(names: list[str], own: list[str]) -> Ints:
-        """Where the table's rows or columns are here; -1 for new ones. Users sort and delete."""
-        # R rewrites the signs in names, and a spreadsheet may add or drop an apostrophe.
-        for spelling in (str, lambda name: squashed(name).removeprefix("x")):
-            theirs, ours = list(map(spelling, names)), list(map(spelling, own))
-            if theirs == ours:
-                return np.arange(len(ours))
-            places = {name: at for at, name in enumerate(_numbered(ours))}
-            found = np.array([places.get(name, -1) for name in _numbered(theirs)])
-            if 2 * (found >= 0).sum() > len(found):
-                return found
-        raise ValueError("other names")
-
-    def _aligned(self) -> Floats:
-        values = self._own[np.ix_(self._rows, self._columns)]
-        values[self._rows < 0] = values[:, self._columns < 0] = np.nan
-        return values
-
-    def aligned(self) -> Floats:
-        """As samples by features of the table."""
-        return self._aligned() if self._in_rows else self._aligned().T
-
-    def as_fills(self, key: str) -> tuple[Fills | None, bool]:
-        """None if the table has its gaps again; and whether the fills have their old units."""
-        mask = self._aligned() > 0
-        fills = self._values[mask]
-        if np.isnan(fills).any() and (self._check is None or np.isnan(fills).all()):
-            return None, False
-        verified = self._check is not None and self._check[1] == _checksum(fills)
-        same_units = verified or self._witnesses_agree()
-        mask &= ~np.isnan(self._values)
-        return Fills(key, mask if self._in_rows else mask.T, verified=verified), same_units
-
-    def _witnesses_agree(self) -> bool:
-        """True if they have their values, and False if only their order."""
-        if self._check is None:  # The first release wrote none, so the names must do.
-            if (self._rows < 0).any() or (self._columns < 0).any():
-                raise ValueError("other names")
-            return True
-        pairs = []
-        for row, column, then in re.findall(r"(\d+):(\d+)=(\S+)", self._check[2]):
-            now = self._values[self._rows == int(row)][:, self._columns == int(column)]
-            pairs += [(float(then), value) for value in now.ravel()]
-        then, now = np.array(pairs).reshape(-1, 2).T
-        if 2 * np.isclose(now, then, rtol=_SAME_VALUE, atol=0).sum() > len(pairs):
-            return True
-        if len(pairs) == _WITNESSES and (np.diff(now) >= 0).all():
-            return False
-        raise ValueError("other values")
+def _our_names(sides: Mapping[str, _Side]) -> list[str]:
+    keys = dict.fromkeys([*_our_keys(sides), DEFAULT_KEY])
+    return [name for key in keys for name in (mask_name(key), sd_name(key)) if name in sides]
 
 
-def _numbered(names: list[str]) -> Iterator[tuple[str, int]]:
-    """Repeated names are told apart by their turn."""
-    turns: Counter[str] = Counter()
-    for name in names:
-        turns[name] += 1
-        yield name, turns[name]
+def _load_file(path: Path) -> _Sheet:
+    try:
+        with open_book(path, ReadOptions()) as book:
+            return _load(book.main_sheet())
+    except OSError as error:
+        raise ValueError(f"{path.name}: {error.strerror}.") from None
+
+
+def _load_sheet(book: Book, name: str) -> _Sheet:
+    return _load(book.filled([name])[0])
+
+
+def _load(source: Source) -> _Sheet:
+    header = Header(Scan(source, ReadOptions()), 0, may_lack_corner=False)
+    table = Wide(header, header.titled(range(1, header.row.extent)), 0).read()
+    return _Sheet(header.titles[0], table.features.names, table.samples.names, table.values.T)
+
+
+# Laying it over the table
+
+
+@dataclass(frozen=True)
+class _Overlay:
+    """The table, turned as the mask is, and where the mask has its rows and columns."""
+
+    values: Floats
+    samples_in_rows: bool
+    rows: Ints
+    columns: Ints
+
+    def of(self, stored: np.ndarray) -> np.ndarray:
+        """A mask or its error bars, as samples by features of the table."""
+        cells = stored[np.ix_(self.rows, self.columns)]
+        return cells if self.samples_in_rows else cells.T
+
+
+def _fills(
+    table: Table, key: str, sides: Mapping[str, _Side], only_unchanged: bool = False
+) -> Fills | None:
+    """None if the table has its gaps again. A ValueError says what does not fit, and the remedy."""
+    side = sides[mask_name(key)]
+    mask, marks = _load_mask(side)
+    if any(f"of {measure} (check" in mask.corner for measure in table.other_measures):
+        return None  # Other columns were filled than those that were read.
+    check = _CHECK.search(mask.corner)
+    overlay, replaceable = _in_place(table, marks, check[1] or "" if check else "")
+    unchanged = overlay is not None
+    if overlay is None and not marks.any():
+        return None
+    overlay = overlay or _by_name(table, mask, marks)
+    marked = overlay.of(marks)
+    filled = marked & ~np.isnan(table.values)
+    if marked.any() and not filled.any():
+        return None
+    if check is not None:
+        unchanged = unchanged or _compare_listed_cells(overlay, marks, check[2])
+    elif (marked != filled).any():  # Release 0.1.0 wrote no check, and no gap under its mask.
+        raise _other_values("The table has gaps where the mask has fills")
+    if only_unchanged and not unchanged:
+        return None
+    sd = _load_sd(sides.get(sd_name(key)), mask) if unchanged or check is None else None
+    return Fills(key, filled, None if sd is None else overlay.of(sd), replaceable, side.title)
+
+
+def _load_mask(side: _Side) -> tuple[_Sheet, Bools]:
+    try:
+        mask = side.load()
+    except ValueError as error:
+        problem = str(error).split(". ")[0].rstrip(".")
+    else:
+        if ((marks := mask.values == 1) | (mask.values == 0)).all():
+            return mask, marks
+        problem = "it holds other cells than 0 and 1"
+    raise ValueError(f"The mask is damaged ({problem}). Restore it, or write the table again.")
+
+
+def _load_sd(side: _Side | None, mask: _Sheet) -> Floats | None:
+    """Damaged error bars must not cost the mask."""
+    if side is None:
+        return None
+    with suppress(ValueError):
+        if ((sd := side.load()).rows, sd.columns) == (mask.rows, mask.columns):
+            return sd.values
+    warn(f"The error bars in {side.title} are damaged or unlike their mask, and were not read.")
+    return None
+
+
+def _turns(table: Table) -> list[tuple[bool, Floats, list[str], list[str]]]:
+    """The table both ways round, as it lies in its file first. Users transpose."""
+    samples, features = table.samples.names, table.features.names
+    turns = [(False, table.values.T, features, samples), (True, table.values, samples, features)]
+    return turns[::-1] if table.origin.samples_in == "rows" else turns
+
+
+def _in_place(table: Table, marks: Bools, checksum: str) -> tuple[_Overlay | None, bool]:
+    """The overlay if every fill has its place and its value; and whether they are replaceable."""
+    for in_rows, values, *_ in _turns(table):
+        for replaceable in (True, False) if values.shape == marks.shape else ():
+            if _checksum(values[marks], replaceable) == checksum.strip():
+                return _Overlay(values, in_rows, *map(np.arange, marks.shape)), replaceable
+    return None, False
+
+
+def _by_name(table: Table, mask: _Sheet, marks: Bools) -> _Overlay:
+    """A name that the mask lacks is refused, since it may be a renamed row or a copy of one."""
+    fits = []
+    for in_rows, values, *names in _turns(table):
+        places = list(map(_positions, names, (mask.rows, mask.columns)))
+        unknown = [
+            own[at]
+            for own, found in zip(names, places, strict=True)
+            for at in np.flatnonzero(found < 0)
+        ]
+        if not unknown:
+            _check_repeats(mask.rows, marks, places[0])
+            _check_repeats(mask.columns, marks.T, places[1])
+            return _Overlay(values, in_rows, *places)
+        fits.append(unknown)
+    fewest = min(fits, key=len)
+    raise ValueError(
+        f"The mask lacks {listing(fewest, 4)}. Restore the names, or change them in the mask too. "
+        "Add new rows or columns at the mask's end, with 0 for a measured value."
+    )
+
+
+def _positions(names: list[str], own: list[str]) -> Ints:
+    """Where the names are among the mask's `own`, or -1. A repeated name goes by its turn."""
+
+    def by(spelling: Callable[[str], str]) -> Ints:
+        places = defaultdict(list)
+        for at, name in reversed(list(enumerate(own))):
+            places[spelling(name)].append(at)
+        return np.array([(places[spelling(name)] or [-1]).pop() for name in names], int)
+
+    if ((exact := by(str)) >= 0).all():
+        return exact
+    return max(exact, by(_plain), key=lambda found: np.count_nonzero(found >= 0))
+
+
+def _plain(name: str) -> str:
+    """R rewrites the signs in names, and a spreadsheet may add or drop an apostrophe."""
+    return squashed(name).removeprefix("x")
+
+
+def _check_repeats(own: list[str], marks: Bools, places: Ints) -> None:
+    """Turns tell repeated names apart only while all of them are there, in the old order."""
+    there, read = Counter(own), Counter(own[at] for at in places)
+    in_order = (np.diff(places) > 0).all()
+    doubtful = {n for n in read if there[n] > 1 and (read[n] < there[n] or not in_order)}
+    lines = {(name, marks[at].tobytes()) for at, name in enumerate(own) if name in doubtful}
+    if unclear := sorted(n for n, count in Counter(n for n, _ in lines).items() if count > 1):
+        raise ValueError(
+            f"It has {listing(unclear, 4)} several times, and after sorting or deleting it cannot "
+            "tell which is which. Undo that, and sort or subset the data after reading them."
+        )
+
+
+def _compare_listed_cells(overlay: _Overlay, marks: Bools, listed: str) -> bool:
+    """Refuse cells that have lost their order. Says whether the fills still have their values."""
+    rows, columns = ({at: new for new, at in enumerate(p)} for p in (overlay.rows, overlay.columns))
+    samples, same = defaultdict(list), []
+    for r, c, value in re.findall(r"(\d+):(\d+)=([-+]?(?:[\d.]+(?:e[-+]\d+)?|inf))", listed):
+        if (row := int(r)) in rows and (column := int(c)) in columns:
+            then, now = float(value), overlay.values[rows[row], columns[column]]
+            if not np.isnan(now):
+                samples[row if overlay.samples_in_rows else column].append((then, now))
+                same += [np.isclose(now, then, rtol=_SAME_VALUE, atol=0)] * int(marks[row, column])
+    for pairs in samples.values():
+        now = np.array(sorted(pairs))[:, 1]
+        if (now[1:] < now[:-1]).any():
+            raise _other_values("The table has other values than the mask was written with")
+    return 2 * sum(same) > len(same)
+
+
+def _other_values(sign: str) -> ValueError:
+    return ValueError(
+        f"{sign}. If you have exchanged names, exchange them back. If you have only transformed or "
+        "corrected the values, confirm the mask: replace its first cell by '(check)'."
+    )

@@ -197,7 +197,7 @@ def _read_table(path: Path, options: ReadOptions, sample_sheet: Path | None = No
         is_listed = listed_in(sample_sheet, options.encoding)
         format, recognised = recognise(Scan(source, options, book, is_listed))
         table = recognised.read()
-        fills, own_sheets = read_fills(table, book)
+        fills, own_sheets = read_fills(table, book, source.sheet)
     origin = replace(
         table.origin,
         format=format.name,
@@ -267,7 +267,7 @@ def _remarks(table: Table, gaps: np.ndarray) -> Iterator[str]:
     if table.origin.other_sheets:
         yield f"sheets not read: {listing(table.origin.other_sheets)}"
     if table.fills is not None:
-        yield f"{table.fills.mask.sum():,} cells had been filled, as the table's mask records"
+        yield f"{table.fills.mask.sum():,} cells had been filled, as {table.fills.title} records"
     for axis in (table.samples, table.features):
         if len(set(axis.names)) < len(axis.names):
             repeated = [name for name, count in Counter(axis.names).items() if count > 1]

@@ -13,14 +13,12 @@ from eelm_bio._slots.lookup import check_anndata, layer_or_x, stored_matrix
 
 from ._anndata import from_anndata, origin_of
 from ._arrange import Arrangement
-from ._masks import layers_of, old_side_files
+from ._masks import old_side_files, side_grids
 from ._paths import check_ending, check_replaceable, check_target, files_of, was_read
 from ._stores import write_store
 from .formats.table import Table
 from .text.files import PARQUET, R_FILES, STORES, PathLike, ending
 from .text.render import write_text
-
-_LONGEST_TITLE = 31  # Of a worksheet.
 
 
 def write(
@@ -124,7 +122,7 @@ def _write_table(
             f"There is nothing to write: the matrix has the shape {table.values.shape}."
         )
     arrangement = Arrangement(table, ending(path), samples_in)
-    grid, others = arrangement.grid(), layers_of(table, arrangement)
+    grid, others = arrangement.grid(), side_grids(table, arrangement)
     paths = files_of(path, others)
     for target in paths:
         check_target(target)
@@ -133,11 +131,10 @@ def _write_table(
         from .text.workbook import write_workbook
 
         _check_other_sheets(table, path)
-        sheets = {name[-_LONGEST_TITLE:]: other for name, other in others.items()}
         title = str(arrangement.layout.sheet)
         filled = None if table.fills is None else arrangement.oriented(table.fills.mask)
         with replacing(path) as draft:
-            write_workbook(draft, {"data" if title in sheets else title: grid} | sheets, filled)
+            write_workbook(draft, {"data" if title in others else title: grid} | others, filled)
         return paths
     stale = [old for old in old_side_files(path) if old not in paths]
     write = write_text

@@ -66,9 +66,10 @@ def test_a_table_without_fills_leaves_no_old_mask(tmp_path, key):
 
 
 def test_new_measurements_are_not_hidden_by_an_old_mask(written):
-    with pytest.warns(UserWarning, match="does not match the table"):
-        adata = edit(written, lambda table: table * 0 + TRUTH.T)
-    assert "eelm_mask" not in adata.layers
+    with pytest.raises(ValueError, match=r"other values .* delete out\.eelm_mask\.csv"):
+        edit(written, lambda table: table * 0 + TRUTH.T)
+    written.with_suffix(".eelm_mask.csv").unlink()
+    assert "eelm_mask" not in eb.io.read(written).layers
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ It is stored in `uns`, so a change to it needs a new `FORMAT_VERSION`.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -59,6 +60,7 @@ class Fills:
     mask: Bools
     sd: Floats | None = None
     verified: bool = False  # The table holds the very values that were written with the mask.
+    title: str = ""  # The file or worksheet that the mask was read from.
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,7 @@ class Table:
     origin: Origin = field(default_factory=Origin)
     layout: Layout | None = None  # Without one, it is written as a plain wide table.
     fills: Fills | None = None
+    other_measures: Sequence[str] = ()  # Those that the file has too.
 
 
 class _Place(NamedTuple):

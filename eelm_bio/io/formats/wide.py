@@ -201,9 +201,9 @@ class Wide:
         notes = [measure_note(self.measure, self.other_measures)] * bool(self.measure) + self.notes
         taken_titles = [titles[at] or name for at, name in self.measured.items()]
         origin = Origin("table", self.samples_in, self.measure, taken_titles, annotations, notes)
-        if self.samples_in == "rows":
-            return Table(values, rows, columns, origin, layout)
-        return Table(values.T, columns, rows, origin, layout)
+        if self.samples_in == "columns":
+            values, rows, columns = values.T, columns, rows
+        return Table(values, rows, columns, origin, layout, other_measures=self.other_measures)
 
     def _row_names(self, text: dict[int, pa.Array], count: int) -> tuple[list[str], dict[str, str]]:
         """The names, and the cells of those that were written otherwise."""
