@@ -7,18 +7,36 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
-from eelm_bio._core.arrays import Bools, Floats
-from eelm_bio._core.provenance import KEPT, FillRecord, Provenance, as_mask, checksum
-from eelm_bio._core.provenance.changes import is_first_newer
-from eelm_bio._core.provenance.evidence import equal_values
-from eelm_bio._core.tiles import ALL, stored_tile
-from eelm_bio._runtime.messages import listing
+from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.provenance import (
+    KEPT,
+    FillRecord,
+    Provenance,
+    as_mask,
+    checksum,
+    equal_values,
+    is_first_newer,
+)
+from eelm_bio._core.tiles import ALL, Tiling, dense_tile, stored_tile
+from eelm_bio._runtime.messages import listing, option, term
 
-from .lookup import dense_matrix, layer_or_x, stored_matrix
-from .names import DEFAULT_KEY, EARLIER, batch_key_name, count_name, key_of, mask_name, sd_name
+from .lookup import dense_matrix, layer_or_x, loaded, stored_matrix
+from .names import (
+    DEFAULT_KEY,
+    EARLIER,
+    VALUES_KEY,
+    batch_key_name,
+    count_name,
+    key_of,
+    mask_name,
+    sd_name,
+)
 from .names import layer_names as layer_names
+
+_FEW_GAPS = 0.05
 
 
 def report_of(adata: AnnData, key: str | None) -> Mapping[str, Any]:
@@ -59,7 +77,7 @@ def data_layers(adata: AnnData) -> list[str]:
 def check_is_data(adata: AnnData, layer: str | None) -> None:
     if layer is not None and key_of(layer) in imputation_keys(adata):
         raise ValueError(
-            f"layer={layer!r} describes the filled cells, and holds no data. "
+            f"{option('layer', layer)} describes the filled cells, and holds no data. "
             f"The layers with data are: {listing(data_layers(adata), 20)}."
         )
 
@@ -69,6 +87,7 @@ def provenance_of(adata: AnnData, layer: str | None, matrix: Any = None) -> Prov
 
     `matrix` is `layer`, if that has been loaded.
     """
+    check_mask_is_kept(adata, layer)
     layers = adata.layers
     records = [
         FillRecord(
@@ -77,6 +96,51 @@ def provenance_of(adata: AnnData, layer: str | None, matrix: Any = None) -> Prov
         for key in imputation_keys(adata)
     ]
     return Provenance(stored_matrix(adata, layer) if matrix is None else matrix, records)
+
+
+def check_mask_is_kept(adata: AnnData, layer: str | None) -> None:
+    """Stop if the gaps that were filled are closed in this matrix, and the fill's layers are gone.
+
+    `raw.to_adata()` loses the layers, as does a new AnnData around the completed matrix. The counts
+    of filled cells outlast both. A mask that was deleted alone is the user's word, and stands.
+    """
+    tables = {"obs": adata.obs, "var": adata.var}
+    ending = count_name("")
+    columns = {str(name) for table in tables.values() for name in table.columns}
+    for name in sorted(name for name in columns if name.endswith(ending)):
+        key = name.removesuffix(ending)
+        if any(each in adata.layers for each in layer_names(key)):
+            continue
+        counts = {
+            at: pd.to_numeric(loaded(table)[name].astype(object), errors="coerce").fillna(0)
+            for at, table in tables.items()
+            if name in table.columns
+        }
+        filled = np.asarray(counts.get("var", np.ones(len(adata.var.index)))) > 0
+        n_gaps = _count_gaps(stored_matrix(adata, layer), _markers_of(adata, key))[filled].sum()
+        # A subset of the unfilled matrix has fewer gaps than were counted, but not next to none.
+        if n_gaps < _FEW_GAPS * min(each.sum() for each in counts.values()):
+            raise ValueError(
+                f"The column {name!r} shows that gaps in these data were filled, but the mask "
+                f"{mask_name(key)!r} is gone, so the fills would count as measurements. Use the "
+                "object that was filled, or the data with their gaps. To count all values as "
+                f"measured, delete that column from {' and '.join(map(term, counts))}."
+            )
+
+
+def _markers_of(adata: AnnData, key: str) -> Floats:
+    """The numbers that an imputation took for gaps, whether it was told or found them."""
+    found = report_of(adata, VALUES_KEY).get("markers", ())
+    return np.append(FillRecord(None, None, report_of(adata, key)).markers, found)
+
+
+def _count_gaps(matrix: Any, markers: Floats) -> Ints:
+    """Per feature. One with no value at all is never filled, and has none that count."""
+    counts = np.zeros(matrix.shape[1], int)
+    for _, samples, features in Tiling.of(matrix):
+        tile = dense_tile(matrix, samples, features)
+        counts[features] += np.sum(np.isnan(tile) | np.isin(tile, markers.astype(tile.dtype)), 0)
+    return np.where(counts < matrix.shape[0], counts, 0)
 
 
 def filled_in(adata: AnnData, layer: str | None) -> Bools:
@@ -94,8 +158,8 @@ def filled_cells(adata: AnnData, key: str) -> Bools:
     """The mask of one imputation."""
     if mask_name(key) not in adata.layers:
         raise KeyError(
-            f"There is no imputation {key!r}: run pp.eelm_impute first, or pass its key_added as "
-            f"key. The layers are: {listing(filter(None, adata.layers), 20)}."
+            f"There is no imputation {key!r}: run {term('pp.eelm_impute')} first, or pass its "
+            f"{option('key_added')} as {option('key')}. The layers are: {listing(filter(None, adata.layers), 20)}."
         )
     return as_mask(stored_tile(adata.layers[mask_name(key)], ALL, ALL))
 
@@ -105,6 +169,7 @@ def measured_matrix(adata: AnnData, layer: str | None, key: str | None = None) -
     check_is_data(adata, layer)
     values, key = dense_matrix(adata, layer), key or imputation_key(adata, layer)
     if key is None:
+        check_mask_is_kept(adata, layer)
         return values
     gaps = filled_in(adata, layer)
     markers = FillRecord(None, None, report_of(adata, key)).markers
@@ -146,7 +211,7 @@ def default_layer(adata: AnnData, key: str | None = None) -> str | None:
     raise ValueError(
         f"{'X' if source is None else f'layers[{source!r}]'} and layers[{key!r}] differ in their "
         "measured values, so one was changed after the gaps were filled. Say which to use: "
-        f"layer={source or 'X'!r} or layer={key!r}."
+        f"{option('layer', source or 'X')} or {option('layer', key)}."
     )
 
 
@@ -159,7 +224,8 @@ def imputation_batch_key(adata: AnnData, key: str | None) -> str | None:
     if len(names) > 1 or not names <= set(adata.obs):
         raise ValueError(
             f"The gaps were filled with the batches in {listing(sorted(names))}, which is not one "
-            "column of obs now. Name the batches in batch_key=, or pass batch_key=False."
+            f"column of {term('obs')} now. Name the batches in {option('batch_key')}, or pass "
+            f"{option('batch_key', False)}."
         )
     return next(iter(names), None)
 

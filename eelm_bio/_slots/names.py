@@ -1,6 +1,6 @@
 """The names of an imputation's slots. This imports nothing, so tables can use it too."""
 
-DEFAULT_KEY = "eelm"
+DEFAULT_KEY, VALUES_KEY = "eelm", "eelm_values"
 # Ends the key of a replaced imputation that another matrix still needs.
 EARLIER = "_earlier"
 _MASK, _SD = "_mask", "_sd"

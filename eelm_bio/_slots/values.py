@@ -17,8 +17,9 @@ from eelm_bio._core.values import ValueType
 
 from .filled import imputation_keys, measured_matrix
 from .lookup import stored_matrix
+from .names import VALUES_KEY as KEY
 
-KEY, FORMAT_VERSION = "eelm_values", 1
+FORMAT_VERSION = 1
 
 
 def value_type_of(adata: Any, layer: str | None, **options: Any) -> ValueType:

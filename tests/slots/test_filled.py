@@ -208,3 +208,44 @@ def test_the_test_keeps_the_imputations_batches_after_concat():
     )
     np.testing.assert_allclose(found, expected)
     assert (without < 0.05).sum() > 3 * (found < 0.05).sum()
+
+
+def through_raw(adata):
+    adata.raw = adata
+    return adata.raw.to_adata()
+
+
+def without_layers(adata):
+    return ad.AnnData(adata.X, adata.obs)
+
+
+@pytest.mark.parametrize("lose", [through_raw, without_layers, lambda a: through_raw(a)[:8, ::2]])
+@pytest.mark.parametrize(
+    "tool",
+    [
+        lambda adata, _: eb.tl.differential_test(adata, "group"),
+        lambda adata, _: eb.tl.aslfn_classify(adata, "group"),
+        lambda adata, _: eb.pp.eelm_impute(adata),
+        lambda adata, _: eb.pp.filter_missing(adata),
+        lambda adata, folder: eb.io.write(adata, folder / "t.csv"),
+    ],
+)
+def test_fills_that_lost_their_mask_stop_every_tool(lose, tool, tmp_path):
+    adata = with_x(np.log)
+    adata.obs["group"] = list("ab") * 6
+    with pytest.raises(ValueError, match=r"'eelm_mask' is gone.*delete that column from obs"):
+        tool(lose(adata).copy(), tmp_path)
+
+
+@pytest.mark.parametrize("x", [X, np.nan_to_num(X)], ids=["NaN", "0"])
+def test_the_unfilled_matrix_needs_no_mask(x):
+    adata = through_raw(imputed(x.copy(), missing_values=0))
+    assert_array_equal(slots.measured_matrix(adata, None), x)
+    assert_array_equal(slots.measured_matrix(adata[:6, :60], None), x[:6, :60])
+
+
+def test_the_user_can_declare_fills_measured():
+    deleted, lost = with_x(np.copy), through_raw(with_x(np.copy))
+    del deleted.layers["eelm_mask"], lost.obs["eelm_n_filled"], lost.var["eelm_n_filled"]
+    for adata in deleted, lost:
+        assert not np.isnan(slots.measured_matrix(adata, None)).any()
