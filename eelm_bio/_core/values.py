@@ -169,7 +169,7 @@ class _Bulk:
         count = max(len(ordered), 1)
         self.cells, self.positive = cells, ordered[first_positive:]
         self.has_zeros = overview.has_zeros and not zeros_are_gaps
-        self.zeros = (first_positive - first_zero) / count
+        self.zeros = float(first_positive - first_zero) / count
         self.signed = bool(first_zero > _MOST_NEGATIVE * count)
         self.low, self.median, self.high = _percentiles(self.positive)
         outside = first_zero + len(ordered) - np.searchsorted(ordered, 1, "right")
@@ -249,8 +249,9 @@ class _Bulk:
             )
         if not self._one_count or self.high > _LARGEST_LOGARITHM:
             return bool(self._one_count)
-        # Rounded logs also go up in equal steps, but have no such tail.
-        return abs(self._lowest_step[1] - 2) < 1e-4 and bool(self.positive[-1] > 20 * self.median)
+        # Rounded logs also go up in equal steps, but from the same value in every sample.
+        lowest, step = self._lowest_step
+        return abs(step - 2) < 1e-4 and len(np.unique(lowest)) > len(lowest) / 2
 
     @cached_property
     def _are_whole(self) -> bool:
@@ -261,14 +262,14 @@ class _Bulk:
         """What a count of 1 has become in a typical sample, or 0 if these were never counts."""
         lowest, step = self._lowest_step
         # A second count adds a tenth even to the log2 of a thousand. Rounding makes smaller steps.
-        return lowest if step > 1.08 else 0.0
+        return float(np.median(lowest)) if step > 1.08 else 0.0
 
     @cached_property
-    def _lowest_step(self) -> tuple[float, float]:
-        """A typical sample's lowest positive value, and its next one over that, if many cells
-        share each. Counts pile up there, however each sample was scaled or logged."""
+    def _lowest_step(self) -> tuple[Floats, float]:
+        """Each sample's lowest positive value, and the usual ratio of the next one to it, if many
+        cells share each. Counts pile up there, however each sample was scaled or logged."""
         if not self.zeros:
-            return 0.0, 1.0
+            return np.empty(0), 1.0
         cells = np.where(self.cells > 0, self.cells, np.inf)
         lowest = cells.min(axis=1, keepdims=True)
         second = np.where(cells > lowest, cells, np.inf).min(axis=1, keepdims=True)
@@ -276,8 +277,8 @@ class _Bulk:
         cells, lowest, second = cells[rows], lowest[rows], second[rows]
         ties = min(np.count_nonzero(cells == level) - len(cells) for level in (lowest, second))
         if ties < max(len(cells), _LOW_PER_ZERO / 2 * self.zeros * len(self.positive), 1):
-            return 0.0, 1.0
-        return float(np.median(lowest)), float(np.median(second / lowest))
+            return np.empty(0), 1.0
+        return lowest, float(np.median(second / lowest))
 
     @cached_property
     def _is_skewed(self) -> bool:
@@ -348,7 +349,9 @@ def _far_markers(overview: Overview, ordered: Floats) -> list[float]:
             return True
         is_meant = is_nines(value) or (continuous and np.count_nonzero(ordered == value) > 1)
         unlogged = value > 0 and high > _WIDEST_LOGS * low > 0  # On logs it is not far.
-        return is_meant and max(rest[0] - value, value - rest[-1]) > high - low and not unlogged
+        return bool(
+            is_meant and max(rest[0] - value, value - rest[-1]) > high - low and not unlogged
+        )
 
     return [value for value in suspects if stands_alone(value)]
 

@@ -159,7 +159,8 @@ def filled_cells(adata: AnnData, key: str) -> Bools:
     if mask_name(key) not in adata.layers:
         raise KeyError(
             f"There is no imputation {key!r}: run {term('pp.eelm_impute')} first, or pass its "
-            f"{option('key_added')} as {option('key')}. The layers are: {listing(filter(None, adata.layers), 20)}."
+            f"{option('key_added')} as {option('key')}. The layers are: "
+            f"{listing(filter(None, adata.layers), 20)}."
         )
     return as_mask(stored_tile(adata.layers[mask_name(key)], ALL, ALL))
 
