@@ -10,6 +10,7 @@ import numpy as np
 from anndata import AnnData
 
 from eelm_bio._runtime.messages import listing, option
+from eelm_bio._slots.values import declare
 
 from ._anndata import as_frame, to_anndata
 from ._masks import read_fills
@@ -31,6 +32,12 @@ _UNSUPPORTED = {
 }
 
 
+_SCALES = {
+    "log": "unlogged intensities or ratios",
+    "linear": "logarithms",
+    "counts": "counts",
+    "proportions": "proportions",
+}
 _MOST_LISTED, _LONGEST_LIST, _LONGEST_NAME = 12, 200, 60
 
 
@@ -122,6 +129,8 @@ def read(
     ``uns["eelm_io"]``
         ``format``, ``measure``, ``samples_in``, the ``columns`` and ``annotations`` taken, and
         the ``layout`` by which :func:`write` restores a wide table.
+    ``uns["eelm_values"]``
+        The ``scale`` of the numbers, if the format tells it and the values agree.
     """
     options = ReadOptions.of(
         format=format,
@@ -157,7 +166,8 @@ def read_and_describe(
         raise ValueError(f"{option('name', name)} has no effect: {path.name} is no .RData file.")
     if not path.is_dir() and ending(path) not in (*STORES, *R_FILES):
         table = _read_table(path, options, sheet)
-        return to_anndata(table), _summary(path.name, table)
+        adata = to_anndata(table)
+        return adata, "\n  ".join([*_summary(path.name, table), *_declare(adata, table.scale)])
     adata = _read_object(path, options, name)
     if sheet is not None:
         joined = join_file(list(adata.obs_names), sheet, options.encoding)
@@ -168,6 +178,14 @@ def read_and_describe(
         lines.append(f"sample columns: {_abridged(list(adata.obs_names))}")
         lines.append(f"annotation columns: {listing(adata.var.columns)}")
     return adata, "\n  ".join(lines)
+
+
+def _declare(adata: AnnData, scale: str) -> Iterator[str]:
+    """Record what the format says of the numbers, with a line for the summary."""
+    if scale and declare(adata, scale):
+        yield f"values: {_SCALES[scale]} (scale {scale!r})"
+    elif scale:
+        yield f"values: not like this format's {_SCALES[scale]}, so each tool will judge them"
 
 
 def _read_object(path: Path, options: ReadOptions, name: str | None) -> AnnData:
@@ -216,13 +234,13 @@ def _read_table(path: Path, options: ReadOptions, sample_sheet: Path | None = No
 # The summary
 
 
-def _summary(name: str, table: Table) -> str:
+def _summary(name: str, table: Table) -> list[str]:
     """A few lines on a table that was just read from the file of this name."""
     origin, gaps = table.origin, np.isnan(table.values)
     kind = FORMATS[origin.format].title + f" in sheet {origin.sheet!r}" * bool(origin.sheet)
     kind += f", samples in {origin.samples_in}" * (table.layout is not None)
     title = f"Read {name} ({kind}): {_shape(*gaps.shape)}, {_count(gaps.sum(), 'gap')}"
-    return "\n  ".join([title, *_columns(table), *origin.notes, *_remarks(table, gaps)])
+    return [title, *_columns(table), *origin.notes, *_remarks(table, gaps)]
 
 
 def _shape(n_samples: int, n_features: int) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+from eelm_bio.io.text.options import squashed
+
 from .long import Level, Long, by_level
 from .scan import TOP_ROWS, Format, Header, Scan
 from .wide import Wide
@@ -30,6 +32,7 @@ def _olink_long(scan: Scan) -> Long | None:
         [Level("assay", [["OlinkID"], ["Assay", "Panel"], ["Assay"]], _OLINK_MEASURES, _OF_ASSAYS)],
         header.find_all("SampleID"),
         None,
+        _olink_scale,
         # Users add their design. Only what is the same throughout a sample is kept.
         sample_fields=[at for at, title in enumerate(header.titles) if title and at not in taken],
         fields_are_sure=False,  # A limit of detection can be the plate's.
@@ -37,6 +40,10 @@ def _olink_long(scan: Scan) -> Long | None:
         # Controls have one name on every plate. So can an assay in several panels, but for its ID.
         names_recur=header.has("OlinkID"),
     )
+
+
+def _olink_scale(measure: str) -> str:
+    return {"quantifiedvalue": "log", "count": "counts"}.get(squashed(measure), "linear")
 
 
 def _olink_wide(scan: Scan) -> Wide | None:
@@ -70,6 +77,8 @@ def _olink_wide(scan: Scan) -> Wide | None:
         names_row=names_row,
         fields=fields,
         below=rows[end:],
+        # The same layout holds concentrations, or cycles.
+        scale="linear" if "npxdata" in labels else "",
         gap_words=_OLINK_GAPS,
     )
 
@@ -107,7 +116,13 @@ def _adat(scan: Scan) -> Wide | None:
     fields = {r: label for r, (_, label) in labels.items() if r != names_row} | {at: ""}
     name_column = header.find("SampleId", "SampleName")
     return Wide(
-        header, features, name_column, samples_in="rows", names_row=names_row, fields=fields
+        header,
+        features,
+        name_column,
+        samples_in="rows",
+        names_row=names_row,
+        fields=fields,
+        scale="log",
     )
 
 

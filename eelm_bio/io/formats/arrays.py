@@ -24,7 +24,7 @@ from .measures import Measure, by_measure, find_measures
 from .plain import feature_names, layout_of
 from .scan import Format, Header, Reading, Recognised, Scan, doubt
 from .table import ANNOTATION, BLANK, MEASURED, NAME, Axis, Frame, Layout, Table
-from .vocabulary import is_ambiguous, names_annotation, split_measure
+from .vocabulary import is_ambiguous, names_annotation, split_measure, words
 from .wide import Section, Wide
 
 # GCT 1.2 and 1.3: a version, the counts of rows and columns, and the table.
@@ -341,7 +341,9 @@ class _Family:
         header = Header(self.scan.excerpt(rows), 0, may_lack_corner=False)
         columns = sorted(range(1, header.row.extent), key=lambda at: at != header.find("VALUE"))
         measures = {header.titles[at]: Measure(header.titled([at])) for at in columns}
-        wide = by_measure(header, measures, 0, zero_is_gap=False, fewest_cells=1, level="platform")
+        wide = by_measure(
+            header, measures, 0, scale_of=None, zero_is_gap=False, fewest_cells=1, level="platform"
+        )
         if wide is None:
             raise ValueError(f"{header.place}: this sample's table has no column of values.")
         table = wide.read()
@@ -431,7 +433,20 @@ def _two_row_matrix(scan: Scan, first: int) -> Wide | None:
         for at, sample in measure.samples.items():
             titles[at] = f"{sample} {name}" if name in repeated else name
     ranked = _ranked(header, repeated or measures)
-    return by_measure(header, ranked, name_column, fields={second: ""}, zero_is_gap=False, gap="NA")
+    return by_measure(
+        header,
+        ranked,
+        name_column,
+        _scale_if_beta,
+        fields={second: ""},
+        zero_is_gap=False,
+        gap="NA",
+    )
+
+
+def _scale_if_beta(measure: str) -> str:
+    """An array's other quantities are deposited both logged and unlogged."""
+    return "proportions" if "beta" in words(measure) else ""
 
 
 def _name_column(titles: list[str], quantities: Row, columns: range) -> int | None:
@@ -505,7 +520,7 @@ def _illumina(scan: Scan) -> Wide | None:
     name_column = header.find("TargetID", "ID_REF", "PROBE_ID", "ProbeID", "IlmnID")
     name_column = feature_names(header) if name_column is None else name_column
     measures |= find_measures(header, _ILLUMINA_OTHERS)
-    return by_measure(header, measures, name_column, zero_is_gap=False)
+    return by_measure(header, measures, name_column, _scale_if_beta, zero_is_gap=False)
 
 
 ILLUMINA = Format("illumina", "Illumina array table", _illumina)

@@ -4,7 +4,7 @@
 columns block by block, and a `Register` numbers the samples and the features as they turn up.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from eelm_bio.io.text.cells import Notation, sample_field, storable_keys
 from eelm_bio.io.text.options import squashed
 
 from .flags import FLAGS, flags, is_true
-from .measures import pick
+from .measures import pick, scale_in_mass_spectrometry
 from .scan import Header
 from .table import Axis, Origin, Table
 from .wide import joined_name, measure_note
@@ -52,6 +52,7 @@ def by_level(
     levels: Sequence[Level],
     sample: Sequence[int],
     proteins: int | None,
+    scale_of: Callable[[str], str] = scale_in_mass_spectrometry,
     **more: Any,
 ) -> "Long | None":
     """The first level that the report has, unless the user named a level or a measure."""
@@ -93,6 +94,7 @@ def by_level(
         cutoffs=cutoffs,
         feature_fields=fields,
         proteins=proteins,
+        scale=scale_of(header.titles[value]) if value in measures else "",
         **more,
     )
 
@@ -140,6 +142,7 @@ class Long:
     feature_fields: Sequence[int] = ()
     fields_are_sure: bool = True  # Else a feature's fields are checked, like a sample's.
     proteins: int | None = None
+    scale: str = ""
     zero_is_gap: bool = False
     gap_words: Sequence[str] = ()
     names_recur: bool = False  # A name that comes again is another sample.
@@ -241,7 +244,7 @@ class Long:
             features.fields.update(flags(features.fields, proteins))
         measure = titles[self.value]
         origin = Origin("long", "columns", measure, [measure], annotations, notes)
-        return Table(matrix, samples, features, origin)
+        return Table(matrix, samples, features, origin, scale=self.scale)
 
     def _matrix(
         self, parts: list[tuple[Ints, Ints, Floats]], samples: list[str], features: list[str]

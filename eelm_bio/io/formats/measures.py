@@ -1,7 +1,7 @@
 """Tables with several measures of each sample, which the columns' titles tell apart."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from eelm_bio._runtime.messages import listing, option
@@ -79,10 +79,17 @@ def _without_means(header: Header, samples: dict[int, str]) -> dict[int, str]:
     return {at: samples[at] for at in kept}
 
 
+def scale_in_mass_spectrometry(measure: str) -> str:
+    """Intensities, areas and ratios are unlogged, unless the measure's name says otherwise."""
+    name = measure.lower()
+    return "counts" if "count" in name else "linear" if "log" in name else "log"
+
+
 def by_measure(
     header: Header,
     measures: Mapping[str, Measure],
     names: int | Sequence[int] | None,
+    scale_of: Callable[[str], str] | None = scale_in_mass_spectrometry,
     **more: Any,
 ) -> Wide | None:
     """The table of one measure. Zero is a gap unless `more` says otherwise, or it can be one."""
@@ -96,7 +103,8 @@ def by_measure(
     samples, affixes = measures.get(name, Measure({}))
     samples = _without_means(header, samples)
     others = [other for other in measures if other != name]
-    more = {"zero_is_gap": not _HAS_ZEROS.search(name), **more}
+    scale = scale_of(name) if name and scale_of else ""
+    more = {"zero_is_gap": not _HAS_ZEROS.search(name), "scale": scale, **more}
     return Wide(
         header, samples, names, measure=name, other_measures=others, affixes=affixes, **more
     )

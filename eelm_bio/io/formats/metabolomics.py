@@ -32,7 +32,9 @@ def _mzmine(scan: Scan) -> Wide | None:
         if measures := find_measures(header, _MZMINE_LEGACY):
             return by_measure(header, measures, parts, gap="0")
         if header.has("row m/z"):  # The measure was cut from the titles.
-            return by_remainder(header, _MZMINE_ANNOTATIONS, parts, zero_is_gap=True, gap="0")
+            return by_remainder(
+                header, _MZMINE_ANNOTATIONS, parts, scale="log", zero_is_gap=True, gap="0"
+            )
     if header := scan.header_with("id", ("mz", "rt")):
         return by_measure(header, find_measures(header, _MZMINE_FULL), header.find("id"))
     return None
@@ -67,7 +69,9 @@ def _msdial(scan: Scan) -> Wide | None:
     }
     last = header.find(*_LAST_ANNOTATIONS) or max(labels.values(), default=None)
     if last is None:
-        return by_remainder(header, _MSDIAL_ANNOTATIONS, names, zero_is_gap=True, gap="0")
+        return by_remainder(
+            header, _MSDIAL_ANNOTATIONS, names, scale="log", zero_is_gap=True, gap="0"
+        )
     fields = {at: head[at].cell(last) for at in labels if head[at].cell(last)}
     after = [at for at in range(last + 1, len(titles)) if titles[at]]
     # Each class has its mean and sd at the end: marked so above, and twice under one title.
@@ -77,7 +81,7 @@ def _msdial(scan: Scan) -> Wide | None:
         if [_COPY.sub("", titles[at]) for at in means] == [_COPY.sub("", titles[at]) for at in sds]:
             summaries = {*means, *sds}
     samples = header.titled(at for at in after if at not in summaries)
-    return Wide(header, samples, names, fields=fields, zero_is_gap=True, gap="0")
+    return Wide(header, samples, names, fields=fields, scale="log", zero_is_gap=True, gap="0")
 
 
 MSDIAL = Format("msdial", "MS-DIAL alignment", _msdial)
@@ -128,7 +132,9 @@ def _xcms(scan: Scan) -> Wide | None:
     names = header.find_all("name", "feature_id", "featureid", "Row.names")[:1]
     names = names or [0] * (not titles[0] or evidence.is_text(0))
     classes = list(takewhile(counts_samples, after))
-    return by_remainder(header, _XCMS_ANNOTATIONS, names, classes, zero_is_gap=True, gap="NA")
+    return by_remainder(
+        header, _XCMS_ANNOTATIONS, names, classes, scale="log", zero_is_gap=True, gap="NA"
+    )
 
 
 XCMS = Format("xcms", "XCMS feature table", _xcms)
@@ -188,11 +194,21 @@ def _metabolon(scan: Scan) -> Recognised | None:
         return None
     return Section(
         Wide(
-            header, {at: title.lstrip("X") for at, title in features.items()}, 0, samples_in="rows"
+            header,
+            {at: title.lstrip("X") for at, title in features.items()},
+            0,
+            samples_in="rows",
+            scale=_metabolon_scale(scan),
         ),
         _sheet(scan, "Sample Meta Data", "PARENT_SAMPLE_NAME"),
         _sheet(scan, "Chemical Annotation", "CHEM_ID"),
     )
+
+
+def _metabolon_scale(scan: Scan) -> str:
+    """Other sheets, and text that was saved from an unknown one, may hold logarithms."""
+    sheet = squashed(scan.source.sheet or "")
+    return "log" if any(squashed(name) in sheet for name in _METABOLON_SHEETS) else ""
 
 
 def _one_sheet(scan: Scan, header: Header) -> Wide | None:
@@ -220,7 +236,14 @@ def _one_sheet(scan: Scan, header: Header) -> Wide | None:
     header.titles += [""] * (columns.stop - len(header.titles))
     samples = {at: head[names_row].cell(at) for at in columns}
     name_column = header.find(*_METABOLON_NAMES)
-    return Wide(header, samples, name_column, names_row=names_row, fields=fields)
+    return Wide(
+        header,
+        samples,
+        name_column,
+        names_row=names_row,
+        fields=fields,
+        scale=_metabolon_scale(scan),
+    )
 
 
 def _sheet(scan: Scan, name: str, key: str) -> Records:

@@ -40,6 +40,7 @@ from .vocabulary import (
 )
 from .wide import Wide
 
+_FEATURE_COUNTS = ("Geneid", "Chr", "Start", "End", "Strand", "Length")
 _MOST_DOUBTFUL = 25
 
 
@@ -101,7 +102,12 @@ class _Guessed(Wide):
             if self.name_column is not None and not numbered:
                 keys[self.header.titles[self.name_column]] = names
             check_not_long(self.header, list(self.measured), keys)
-        return table
+        return replace(table, scale="counts") if _holds_read_counts(self.header, names) else table
+
+
+def _holds_read_counts(header: Header, features: list[str]) -> bool:
+    """As featureCounts shows by its columns, and HTSeq by its rows of unassigned reads."""
+    return all(map(header.has, _FEATURE_COUNTS)) or "__no_feature" in features
 
 
 def with_samples_in_rows(header: Header) -> Wide:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import PureWindowsPath
+from typing import Any
 from urllib.parse import unquote
 
 from eelm_bio._runtime.messages import option
@@ -296,7 +297,12 @@ def _tmt_integrator(scan: Scan) -> Wide | None:
         return None
     proteins = header.find("Protein", "ProteinID", "Index")
     return by_remainder(
-        header, _TMT_ANNOTATIONS, header.find_all(*_TMT_NAMES)[:1], gap="NA", proteins=proteins
+        header,
+        _TMT_ANNOTATIONS,
+        header.find_all(*_TMT_NAMES)[:1],
+        scale="linear",
+        gap="NA",
+        proteins=proteins,
     )
 
 
@@ -392,6 +398,7 @@ def _diann_matrix(scan: Scan) -> Wide | None:
         header.find_all(*_DIANN_PROTEIN, *_DIANN_PRECURSOR, *_DIANN_COUNTS, *_DIANN_SITE),
         # A run is named by its path, and stays a sample even if nothing was found in it.
         {at for at, title in enumerate(header.titles) if _RUN.search(title)},
+        scale="log",
         zero_is_gap=True,
         proteins=header.find("Protein.Group", "Protein", "Genes"),
         fewest_cells=2 if trimmed or all(row.cells[-1] for row in rows) else None,
@@ -503,7 +510,11 @@ def _spectronaut_pivot(scan: Scan) -> Wide | None:
         name: Measure({at: _RUN_NUMBER.sub("", run) for at, run in runs.items()}, affixes)
         for name, (runs, affixes) in find_measures(header, templates).items()
     }
-    more = {"gap": "NaN", "gap_words": _SPECTRONAUT_GAPS, "proteins": header.find(*_PG_NAMES)}
+    more: dict[str, Any] = {
+        "gap": "NaN",
+        "gap_words": _SPECTRONAUT_GAPS,
+        "proteins": header.find(*_PG_NAMES),
+    }
     if measures:
         return by_measure(header, measures, ways[0], **more)
     # The runs were renamed, unless the quantities have one column, and the table is a long one.
@@ -626,7 +637,7 @@ def _sage(scan: Scan) -> Wide | None:
         return None
     parts, proteins = header.find_all("peptide", "charge"), header.find("proteins")
     return by_remainder(
-        header, _SAGE_ANNOTATIONS, parts, zero_is_gap=True, gap="0", proteins=proteins
+        header, _SAGE_ANNOTATIONS, parts, scale="log", zero_is_gap=True, gap="0", proteins=proteins
     )
 
 
@@ -698,8 +709,9 @@ def _msstats(scan: Scan) -> Long | None:
         sample_fields=header.find_all(*_MSSTATS_DESIGN),
     )
     if report is not None:
-        # The other measures are logarithms.
         report.zero_is_gap = report.value in header.find_all("Intensity", "Area")
+        if report.scale and not report.zero_is_gap:  # The other measures are logarithms.
+            report.scale = "linear"
     return report
 
 
@@ -754,6 +766,7 @@ def _mztab(scan: Scan) -> Section | None:
         header,
         measures,
         parts,
+        scale_of=None,  # The unit is the producer's choice.
         zero_is_gap=False,
         proteins=header.find("accession"),
     )

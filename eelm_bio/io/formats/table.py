@@ -139,6 +139,9 @@ class Table:
     layout: Layout | None = None  # Without one, it is written as a plain wide table.
     fills: Fills | None = None
     other_measures: Sequence[str] = ()  # Those that the file has too.
+    scale: str = (
+        ""  # What the format says of the numbers: the `scale` of a `ValueType`, or nothing.
+    )
 
 
 class _Place(NamedTuple):

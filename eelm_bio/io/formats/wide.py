@@ -49,6 +49,7 @@ class Wide:
     measure: str = ""
     other_measures: Sequence[str] = ()
     affixes: tuple[str, str] = ("", "")
+    scale: str = ""
     zero_is_gap: bool = False
     gap: str = ""  # How to spell one, if the table has none.
     gap_words: Sequence[str] = ()
@@ -203,7 +204,7 @@ class Wide:
         origin = Origin("table", self.samples_in, self.measure, taken_titles, annotations, notes)
         if self.samples_in == "columns":
             values, rows, columns = values.T, columns, rows
-        return Table(values, rows, columns, origin, layout, other_measures=self.other_measures)
+        return Table(values, rows, columns, origin, layout, None, self.other_measures, self.scale)
 
     def _row_names(self, text: dict[int, pa.Array], count: int) -> tuple[list[str], dict[str, str]]:
         """The names, and the cells of those that were written otherwise."""
@@ -294,4 +295,4 @@ class Section:
         samples = described(table.samples, self.samples)
         features = described(table.features, self.features)
         origin = replace(table.origin, annotations=list(features.fields))
-        return Table(table.values, samples, features, origin)
+        return Table(table.values, samples, features, origin, scale=table.scale)
