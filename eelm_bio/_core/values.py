@@ -195,10 +195,16 @@ class _Bulk:
             return "linear", "scale" * are_ratios
         plain = "proportions" if self.within_unit else "linear"
         if self.high < _WIDEST_LOGS * self.low or not self._is_skewed:
-            return plain, "scale" * (self.within_unit and self._has_many_levels)
+            return plain, "scale" * (self._has_many_levels and self._may_be_ratios)
         if self._noise_slope > _MULTIPLICATIVE:
             return "log", ""
         return plain, "scale" * (self._noise_slope > _ADDITIVE)
+
+    @property
+    def _may_be_ratios(self) -> bool:
+        """Ratios that are off centre, or in a small unit, span as little as logs do."""
+        low_as_ratios = self.median < 2 * _NEAR_ONE and self._is_skewed
+        return self.within_unit or (low_as_ratios and self._noise_slope > _MULTIPLICATIVE)
 
     def allows(self, recorded: str) -> bool:
         """Whether the values may still be on that scale. Users transform them without a word."""

@@ -66,6 +66,7 @@ def test_the_zeros_of_counts_are_values_also_when_scaled_or_logged(seed, shape):
 @seeds
 def test_ratios_and_beta_values(seed):
     assert verdict(ratios(seed, 0.2)) == verdict(ratios(seed, 1.5)) == ("log", (), "")
+    assert verdict(1.6 * ratios(seed, 0.2))[2] == verdict(ratios(seed, 0.2) / 10)[2] == "scale"
     assert verdict(betas(seed)) == verdict(betas(seed).round(2)) == ("proportions", (), "")
 
 
