@@ -20,14 +20,17 @@ def content_order(values: Floats) -> tuple[Ints, Ints]:
     from its own values, so a change in one cell changes that sample by one feature at most.
     Adding a constant to all values changes nothing.
     """
-    seen = ~np.isnan(values)
-    counts = np.maximum(np.count_nonzero(seen, axis=0), 1)
-    below_top = np.where(seen, np.fmax.reduce(values, axis=None) - values, 0)
-    levels = below_top.sum(axis=0) / counts
-    squares = (below_top - levels) ** 2 * seen
-    samples = np.argsort(squares.sum(axis=1), kind="stable")
-    # Summed in that order, so that equal values give equal sums to the last bit.
-    sds = np.sqrt(squares[samples].sum(axis=0) / counts)
-    turns = np.where(sds > 1e-9 * levels, sds, levels) * _TURNS % 1
-    tie_break = np.sqrt(np.arange(2, len(values) + 2)) @ (below_top + seen)[samples]
+    gaps = np.isnan(values)
+    counts = np.maximum(len(values) - np.count_nonzero(gaps, axis=0), 1)
+    deviations = values - np.fmax.reduce(values, axis=None)
+    deviations[gaps] = 0
+    levels = deviations.sum(axis=0) / counts
+    deviations -= levels
+    deviations[gaps] = 0
+    samples = np.argsort(np.einsum("ij,ij->i", deviations, deviations), kind="stable")
+    sds = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / counts)
+    turns = np.where(sds > -1e-9 * levels, sds, levels) * _TURNS % 1
+    # Counts often share an sd. Which samples hold which of the values then decides.
+    weights = np.sqrt(np.argsort(samples) + 2.0)
+    tie_break = levels + weights @ deviations + 1e-3 * np.einsum("i,ij->j", weights, gaps)
     return samples, np.lexsort((tie_break, turns.round(9)))

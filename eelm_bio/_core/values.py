@@ -34,6 +34,8 @@ _FEWEST_LEVELS = 30  # With fewer different values, the data are scores or genot
 # Where zeros are counts, there are also counts up to `_LOW_COUNT`, or logs up to `_LOW_LOG`, and
 # at least `_LOW_PER_ZERO` times as many. A zero that marks a gap has no such neighbours.
 _LOW_COUNT, _LOW_LOG, _LOW_PER_ZERO = 5, 1.5, 0.1
+# Where there are zeros, two samples have the same count in more than this share of the features.
+_EQUAL_COUNTS = 0.02
 
 
 @dataclass(frozen=True)
@@ -231,7 +233,11 @@ class _Bulk:
         if scale == "log":
             return "either" if self._zeros_have_neighbours(_LOW_COUNT) else "gaps"
         far_below = self.low >= _LOW_LOG and not self._zeros_have_neighbours(_LOW_LOG)
-        return "gaps" if far_below and self._has_many_levels and not self._one_count else "values"
+        if not far_below or not self._has_many_levels or self._one_count:
+            return "values"
+        logs = np.minimum(self._few_cells, _LARGEST_LOGARITHM)
+        counted = (self._ratios_repeat(np.expm1(logs * np.log(base))) for base in (2, np.e, 10))
+        return "values" if any(counted) else "gaps"
 
     def offset(self, scale: str, zeros_are_values: bool) -> float:
         if scale == "counts" or (scale == "log" and zeros_are_values and self._are_counts):
@@ -253,6 +259,8 @@ class _Bulk:
                 and min(lows, self.zeros) >= _LOW_PER_ZERO * max(lows, self.zeros) / 2
                 and self._zeros_have_neighbours(_LOW_COUNT)
             )
+        if self._ratios_repeat(self._few_cells):
+            return True
         if not self._one_count or self.high > _LARGEST_LOGARITHM:
             return bool(self._one_count)
         # Rounded logs also go up in equal steps, but from the same value in every sample.
@@ -285,6 +293,25 @@ class _Bulk:
         if ties < max(len(cells), _LOW_PER_ZERO / 2 * self.zeros * len(self.positive), 1):
             return np.empty(0), 1.0
         return lowest, float(np.median(second / lowest))
+
+    @property
+    def _few_cells(self) -> Floats:
+        return self.cells[:6, :: 1 + self.cells.shape[1] // 1000]
+
+    def _ratios_repeat(self, values: Floats) -> bool:
+        """Whether many features have the very same ratio between two samples.
+
+        Equal counts keep that when each sample and each feature is scaled, as in TPM. Rounding
+        makes ratios repeat too, but also the values.
+        """
+        if 2 * _count_levels(self.positive) < len(self.positive):
+            return False
+        logs = np.log(np.where((values > 0) & (values < np.inf), values, np.nan))
+        ratios = np.sort(np.diff(logs, axis=0), axis=1)
+        n_shared = np.count_nonzero(~np.isnan(ratios), axis=1)
+        run = max(_FEWEST_FEATURES, int(_EQUAL_COUNTS * n_shared.max(initial=0))) - 1
+        repeats = (ratios[:, run:] - ratios[:, :-run] < 1e-5).any(axis=1)
+        return bool(2 * repeats.sum() > len(repeats))
 
     @cached_property
     def _is_skewed(self) -> bool:

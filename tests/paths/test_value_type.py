@@ -59,6 +59,9 @@ def test_the_zeros_of_counts_are_values_also_when_scaled_or_logged(seed, shape):
     raw = counts(seed, *shape)
     per_million = raw / raw.sum(axis=1, keepdims=True) * 1e6
     assert verdict(raw) == verdict(per_million) == verdict(per_million / 1e6) == ("counts", (), "")
+    per_length = raw / np.random.default_rng(seed).lognormal(0, 0.7, raw.shape[1])
+    tpm = (per_length / per_length.sum(axis=1, keepdims=True) * 1e6).astype(np.float32)
+    assert (verdict(tpm), verdict(np.log2(tpm + 1))) == (("counts", (), ""), ("linear", (), ""))
     for x in raw, per_million, per_million / 100:
         assert verdict(np.log1p(x)) == verdict(np.log2(x + 1).round(2)) == ("linear", (), "")
 

@@ -103,9 +103,11 @@ def analyse(
         ]
     differences, groups_weighted = [], False
     for part, part_least, its_design, its_contrasts in parts:
-        present = np.flatnonzero(~np.isnan(part).all(axis=0))
-        part_least = None if part_least is None else part_least.take(present, axis=1)
-        fit = _Fit.of(part.take(present, axis=1), part_least, noise, its_design, its_contrasts)
+        present = ~np.isnan(part).all(axis=0)
+        if not present.all():
+            part = part.compress(present, axis=1)
+            part_least = None if part_least is None else part_least.compress(present, axis=1)
+        fit = _Fit.of(part, part_least, noise, its_design, its_contrasts)
         groups_weighted |= fit.groups_weighted
         for at, contrast in enumerate(its_contrasts):
             found = _differences(fit, at, contrast, min_effect, prioritize * gappiness)

@@ -52,7 +52,8 @@ def answer(
     The samples' offsets, the noise and the gaps are learnt from the `background` features. Those
     of them that are `reported` get results, and share the false discovery rate.
     """
-    values = np.compress(background, values, axis=1).astype(float, copy=False)
+    values = values if background.all() else values.compress(background, axis=1)
+    values = values.astype(float, copy=False)
     used, tests = designs_for(question, samples, _with_values(values, samples.index, use_samples))
     n_contrasts = sum(len(contrasts) for _, contrasts in tests)
     size = _BYTES_PER_CELL * n_contrasts * len(features) * (_RESULT_COLUMNS + features.shape[1])
@@ -85,6 +86,8 @@ def answer(
     table.attrs["steps"] = list(_steps(question, value_type, samples, used, tests, analyses[0]))
     table.attrs["annotations"] = list(annotations.columns)
 
+    if used.all() and reported.all():
+        return table, analyses[0].tested
     tested = np.full((len(samples), len(features)), np.nan)
     tested[np.ix_(used, reported)] = analyses[0].tested.compress(reported[background], axis=1)
     return table, tested
@@ -113,6 +116,7 @@ def _rows(
         seen.any(axis=0), seen.sum(axis=0), np.nan
     )
     for contrast, found in zip(contrasts, analysis.differences, strict=True):
+        pvalues = for_all(found.pvalue)
         sides = (slice(None), slice(0)) if contrast.sides is None else contrast.sides
         yield pd.DataFrame(
             {
@@ -124,8 +128,8 @@ def _rows(
                 "se": for_all(found.se),
                 "ci_low": for_all(found.ci_low),
                 "ci_high": for_all(found.ci_high),
-                "pvalue": for_all(found.pvalue),
-                "qvalue": qvalues(for_all(found.pvalue)),
+                "pvalue": pvalues,
+                "qvalue": qvalues(pvalues),
                 "n_group": for_all(seen[sides[0]].sum(axis=0), 0),
                 "n_reference": for_all(seen[sides[1]].sum(axis=0), 0),
                 "absent": for_all(found.absent, False),

@@ -62,14 +62,16 @@ def complete_column(samples: pd.DataFrame, name: str) -> pd.Series:
         )
     if is_number(column):
         return column
-    levels = pd.Series(column.unique()).astype(str)
-    words = levels[pd.to_numeric(levels.str.replace(",", "."), errors="coerce").isna()]
-    if 0 < len(words) < len(levels) / 4 and len(levels) > len(column) / 2:
-        raise ValueError(
-            f"The column {name!r} holds numbers, but also {listing(words)}, so each number would "
-            "be a category. Mend those cells, or leave those samples out."
-        )
-    return pd.Series(as_factor(column), column.index, name=name)
+    factor = as_factor(column)
+    levels = factor.categories.astype(str)
+    if len(levels) > len(column) / 2:
+        words = levels[pd.isna(pd.to_numeric(levels.str.replace(",", "."), errors="coerce"))]
+        if 0 < len(words) < len(levels) / 4:
+            raise ValueError(
+                f"The column {name!r} holds numbers, but also {listing(words)}, so each number "
+                "would be a category. Mend those cells, or leave those samples out."
+            )
+    return pd.Series(factor, column.index, name=name)
 
 
 def is_number(column: pd.Series) -> bool:
