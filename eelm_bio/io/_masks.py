@@ -30,6 +30,7 @@ from .formats.scan import Header, Scan
 from .formats.table import Fills, Table
 from .formats.wide import Wide
 from .text.files import uncompressed
+from .text.limits import LONGEST_TITLE
 from .text.options import ReadOptions, squashed
 from .text.render import Grid
 from .text.rows import Source
@@ -42,8 +43,7 @@ _LISTED_FILLS, _LISTED_PER_SAMPLE = 10, 4
 _MOST_LISTED_SAMPLES = 250  # A worksheet's cell holds 32,767 characters.
 _FEATURES_SORTED = 1000
 _SAME_VALUE = 1e-4  # The relative difference that survives a spreadsheet's rounding.
-_LONGEST_KEY = 31 - len(mask_name(""))  # A worksheet's title holds 31 characters.
-
+_LONGEST_KEY = LONGEST_TITLE - len(mask_name(""))
 
 # Writing
 

@@ -31,7 +31,6 @@ _UNSUPPORTED = {
     **dict.fromkeys((".gctx", ".loom", ".h5", ".mtx"), "Convert it to h5ad first."),
 }
 
-
 _SCALES = {
     "log": "unlogged intensities or ratios",
     "linear": "logarithms",

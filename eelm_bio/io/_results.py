@@ -22,11 +22,11 @@ from eelm_bio._version import __version__
 
 from .text.cells import as_text, defused
 from .text.files import ending
+from .text.limits import LONGEST_CELL, LONGEST_TITLE, SHEET_COLUMNS, SHEET_ROWS
 from .text.render import packer
 from .text.rows import Dialect
 
 RESULT_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
-
 
 ABOUT, ANNOTATIONS = "About", "Annotations"
 RESULTS = {
@@ -45,9 +45,6 @@ _NAMING = ("contrast", "group", "reference")
 # A search engine's hundreds of columns would be most of the file if every contrast repeated them.
 _MOST_REPEATED_ANNOTATIONS = 10
 
-
-# Excel's limits. It also keeps the title "History" for itself.
-_LONGEST_TITLE, _LONGEST_TEXT, _MOST_ROWS, _MOST_COLUMNS = 31, 32_767, 1_048_575, 16_384
 _NOT_IN_TITLES = re.compile(r"[][:*?/\\\x00-\x1f]|^'|'$")
 _HEADER = {"bold": True, "bg_color": "#0B5C8F", "font_color": "#FFFFFF"}
 _SMALL_AS_EXPONENT = "[<0.001]0.0E+00;0.000"
@@ -187,19 +184,19 @@ def _write_workbook(path: Path, sheets: Sequence[tuple[str, pd.DataFrame]]) -> N
 
 
 def _titles(names: Sequence[str]) -> Iterator[str]:
-    taken = {"history"}
+    taken = {"history"}  # Excel keeps this title for itself.
     for name in names:
-        title = stem = elided(_NOT_IN_TITLES.sub("_", name) or "results", _LONGEST_TITLE)
+        title = stem = elided(_NOT_IN_TITLES.sub("_", name) or "results", LONGEST_TITLE)
         count = 1
         while title.casefold() in taken:
             count += 1
-            title = elided(f"{stem} ({count})", _LONGEST_TITLE)
+            title = elided(f"{stem} ({count})", LONGEST_TITLE)
         taken.add(title.casefold())
         yield title
 
 
 def _writable(table: pd.DataFrame) -> pd.DataFrame:
-    if len(table) > _MOST_ROWS or table.shape[1] > _MOST_COLUMNS:
+    if len(table) >= SHEET_ROWS or table.shape[1] > SHEET_COLUMNS:
         raise ValueError(
             f"A worksheet cannot hold {len(table):,} rows of {table.shape[1]:,} columns. "
             "Write .tsv instead."
@@ -218,8 +215,8 @@ def _cells(column: pd.Series) -> np.ndarray:
     cells = column.to_numpy(object)
     if pd.api.types.infer_dtype(cells, skipna=False) != "string":
         cells = np.array(texts(column), object)
-    if max(map(len, cells), default=0) > _LONGEST_TEXT:
-        cells = np.array([elided(text, _LONGEST_TEXT) for text in cells], object)
+    if max(map(len, cells), default=0) > LONGEST_CELL:
+        cells = np.array([elided(text, LONGEST_CELL) for text in cells], object)
     return np.where(cells == "", np.array(None), cells)
 
 

@@ -8,8 +8,8 @@ from .long import Level, Long, by_level
 from .scan import TOP_ROWS, Format, Header, Scan
 from .wide import Wide
 
+# --------------------------------------------------------------------------------------------------
 # Olink's exports, long and wide. NPX is a logarithm, and values below the LOD are kept.
-
 
 _OLINK_GAPS = ("No Data",)
 _OF_ASSAYS = ("Assay", "UniProt", "Panel", "AssayType", "Block", "LOD", "MissingFreq")
@@ -87,6 +87,7 @@ OLINK_LONG = Format("olink-long", "Olink long export", _olink_long)
 OLINK_WIDE = Format("olink", "Olink wide export", _olink_wide)
 
 
+# --------------------------------------------------------------------------------------------------
 # SomaScan's ADAT: samples in rows, below a row for each field of the aptamers.
 
 

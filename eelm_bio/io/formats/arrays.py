@@ -1,4 +1,4 @@
-"""The formats of expression and methylation arrays, which sequencing has taken over in part.
+"""The formats of expression and methylation arrays, and of GEO.
 
 Each section is one format. Its function returns None for a table of another, and otherwise says
 where the matrix is. Zero is a value in all of them.
@@ -27,8 +27,8 @@ from .table import ANNOTATION, BLANK, MEASURED, NAME, Axis, Frame, Layout, Table
 from .vocabulary import is_ambiguous, names_annotation, split_measure, words
 from .wide import Section, Wide
 
+# --------------------------------------------------------------------------------------------------
 # GCT 1.2 and 1.3: a version, the counts of rows and columns, and the table.
-
 
 # The Connectivity Map's mark for a missing field. In the matrix it is a number like any other.
 _GCT_MISSING = ("-666", "-666.0")
@@ -104,6 +104,7 @@ def _gct_lines(frame: Frame) -> list[Line]:
 GCT = Format("gct", "GCT", _gct, endings=(".gct",), new_layout=_gct_layout, rewrite=_gct_lines)
 
 
+# --------------------------------------------------------------------------------------------------
 # GenePattern's RES: each sample's values, and beside them its calls, which have no title.
 
 
@@ -135,8 +136,8 @@ def _res_lines(frame: Frame) -> list[Line]:
 RES = Format("res", "RES table", _res, rewrite=_res_lines)
 
 
+# --------------------------------------------------------------------------------------------------
 # Cluster's PCL and CDT tables, with weights for the genes and the arrays.
-
 
 _PCL_FIELDS = {"AID", "EWEIGHT", "EORDER"}
 _MOST_LEADING_COLUMNS = 5  # GID, the name, NAME, GWEIGHT and GORDER.
@@ -171,8 +172,8 @@ def _pcl_layout(table: Table) -> Layout:
 PCL = Format("pcl", "PCL/CDT", _pcl, endings=(".pcl", ".cdt"), new_layout=_pcl_layout)
 
 
+# --------------------------------------------------------------------------------------------------
 # GEO's series matrix: lines on the series and its samples, and the table between two keywords.
-
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _SAMPLE = "!Sample_"
@@ -262,6 +263,7 @@ def _geo_lines(frame: Frame) -> list[Line]:
 GEO = Format("geo", "GEO series matrix", _geo, endings=(".txt", ".tsv", ".tab"), rewrite=_geo_lines)
 
 
+# --------------------------------------------------------------------------------------------------
 # GEO's SOFT files: a curated data set with one table, or a family with one for each sample.
 
 
@@ -382,8 +384,8 @@ def _side_by_side(tables: dict[str, Table], statements: dict[str, list[tuple[str
 SOFT = Format("soft", "GEO SOFT", _soft)
 
 
-# A row of samples above a row of their quantities, as in MAGE-TAB's and TCGA's data matrices.
-
+# --------------------------------------------------------------------------------------------------
+# MAGE-TAB's and TCGA's data matrices, and any row of samples above a row of their quantities.
 
 _CORNER = re.compile(r"(?i)(hybridi[sz]ation|scan|normali[sz]ation|assay|sample)\W?(ref|name)")
 _FEATURES = re.compile(r"(?i)(reporter|composite\W?element|coordinate)\W?(ref|name|identifier)")
@@ -491,8 +493,8 @@ def _ranked(header: Header, measures: dict[str, Measure]) -> dict[str, Measure]:
 MAGETAB = Format("magetab", "table with several columns per sample", _magetab)
 
 
+# --------------------------------------------------------------------------------------------------
 # Illumina arrays from GenomeStudio or GEO: betas or signals, beside detection p-values.
-
 
 _ILLUMINA_OWN = ("{}.AVG_Beta", "{}.AVG_Signal", "AVG_Signal-{}", "AVG_Beta-{}")
 _BETAS = ("{} Beta value", "{} Beta values", "{} Beta", "Beta {}")

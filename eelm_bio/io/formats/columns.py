@@ -28,7 +28,6 @@ from .vocabulary import (
 
 _MOST_FAMILIES = 12
 
-
 _MOST_COMPARED = 50
 _LARGEST = 1e100  # Larger values would overflow in a difference.
 # The fewest values that show where a column lies, its range, and its scale or a correlation.

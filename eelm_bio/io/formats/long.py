@@ -31,9 +31,7 @@ from .wide import joined_name, measure_note
 # for proteins over the whole experiment, and for a protein within one run.
 FDR, PROTEIN_FDR_IN_RUN = 0.01, 0.05
 
-
 _KEYS_PER_KNOWN, _MOST_BLOCKS = 4, 24
-
 
 _BETWEEN_PARTS = "\x1f"
 _NEVER = np.iinfo(np.int64).max

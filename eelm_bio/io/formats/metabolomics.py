@@ -18,8 +18,8 @@ from .scan import Format, Header, Recognised, Scan
 from .vocabulary import names_sample_field, names_samples
 from .wide import Records, Section, Wide, records
 
+# --------------------------------------------------------------------------------------------------
 # MZmine's feature lists: the legacy export, as for GNPS, and the full one. Zero is a gap.
-
 
 _MZMINE_LEGACY = ("{} Peak area", "{} Peak height")
 _MZMINE_FULL = ("datafile:{}:area", "datafile:{}:height")
@@ -43,8 +43,8 @@ def _mzmine(scan: Scan) -> Wide | None:
 MZMINE = Format("mzmine", "MZmine feature list", _mzmine)
 
 
+# --------------------------------------------------------------------------------------------------
 # MS-DIAL's alignment results, with the samples' fields above the header. Zero is a gap.
-
 
 _LAST_ANNOTATIONS = ("MS/MS spectrum", "EI spectrum")
 _MSDIAL_ANNOTATIONS = re.compile(
@@ -87,8 +87,8 @@ def _msdial(scan: Scan) -> Wide | None:
 MSDIAL = Format("msdial", "MS-DIAL alignment", _msdial)
 
 
+# --------------------------------------------------------------------------------------------------
 # Compound Discoverer's table of compounds. Zero is a gap.
-
 
 _CD_MASSES = ("Calc. MW", "Molecular Weight", "m/z")
 _CD_MEASURES = ("Norm. Area: {}", "Area: {}", "Group Area: {}")
@@ -108,8 +108,8 @@ COMPOUND_DISCOVERER = Format(
 )
 
 
+# --------------------------------------------------------------------------------------------------
 # The feature tables of XCMS, CAMERA and XCMS Online. Zero is a gap.
-
 
 _XCMS_ANNOTATIONS = re.compile(
     r"(?i)(mz|rt)(med|min|max)?|npeaks|name|feature.?id[x]?|row.names|fold|log2fold|tstat|[pq]value"
@@ -140,6 +140,7 @@ def _xcms(scan: Scan) -> Wide | None:
 XCMS = Format("xcms", "XCMS feature table", _xcms)
 
 
+# --------------------------------------------------------------------------------------------------
 # MetaboAnalyst's tables with samples in rows: their names, their classes, and the features. With
 # samples in columns, the classes are the second row, which any plain table may have.
 
@@ -168,8 +169,8 @@ def _metaboanalyst(scan: Scan) -> Wide | None:
 METABOANALYST = Format("metaboanalyst", "MetaboAnalyst table", _metaboanalyst)
 
 
+# --------------------------------------------------------------------------------------------------
 # Metabolon's workbooks: the older ones with one sheet for all, and the client data tables.
-
 
 # Their other sheets have had their gaps filled with each metabolite's minimum.
 _METABOLON_SHEETS = ("OrigScale", "Peak Area Data", "Batch-normalized Data")
@@ -256,8 +257,8 @@ def _sheet(scan: Scan, name: str, key: str) -> Records:
 METABOLON = Format("metabolon", "Metabolon table", _metabolon, sheets=_METABOLON_SHEETS)
 
 
+# --------------------------------------------------------------------------------------------------
 # MetaboLights' metabolite assignment files, with the samples after the standard's columns.
-
 
 _MAF_ANNOTATIONS = re.compile(
     r"(?i)database(.identifier|.version)?|chemical.(formula|shift)|smiles|inchi|multiplicity|uri"
@@ -279,8 +280,8 @@ def _maf(scan: Scan) -> Wide | None:
 MAF = Format("maf", "MetaboLights MAF", _maf)
 
 
+# --------------------------------------------------------------------------------------------------
 # The Metabolomics Workbench's mwTab: blocks of a study's description, with the data in one.
-
 
 _MWTAB_DATA = ("MS_METABOLITE_DATA", "NMR_METABOLITE_DATA", "NMR_BINNED_DATA")
 _RESULTS_FILE = re.compile(r"\w+:\w*RESULTS_FILE")

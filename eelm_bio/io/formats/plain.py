@@ -41,19 +41,13 @@ from .vocabulary import (
 from .wide import Wide
 
 _FEATURE_COUNTS = ("Geneid", "Chr", "Start", "End", "Strand", "Length")
-_MOST_DOUBTFUL = 25
-
-
-_MOST_OFFERED = 4
-
+_MOST_DOUBTFUL, _MOST_OFFERED = 25, 4  # Names in a note, and readings in an error.
 
 _SPELLED_GAPS = {gap.lower() for gap in GAPS} - {""}
 _DIGITS = frozenset("0123456789")
 _FEWEST_ROWS, _ROWS_SEEN = 20, 200
 
-
 _SHARE_DISTINCT = 0.8  # Of the cells of a column of names. Controls can share one.
-
 
 _MOST_KEYS = 20  # Columns that are tried as a long table's samples and features.
 _SHARE_OF_KEY = 0.9  # A column with so many distinct cells shows that the table is not long.
@@ -61,7 +55,6 @@ _SHARE_OF_GRID = 0.3  # Of all pairs of a sample and a feature, a long table has
 # Studies with so many more samples than features are rarer than transposed tables.
 _MANY_COLUMNS, _COLUMNS_PER_ROW = 100, 5
 _MANY_ROWS, _FEWEST_IN_ORDER = 1000, 8
-
 
 # The title of the names in a plain table that we write. Its other columns can be any format's.
 CORNERS = {"columns": "feature", "rows": "sample"}

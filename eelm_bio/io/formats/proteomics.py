@@ -21,8 +21,8 @@ from .plain import by_remainder, feature_names, rows_below_header
 from .scan import TOP_ROWS, Format, Header, Scan
 from .wide import Section, Wide
 
+# --------------------------------------------------------------------------------------------------
 # MaxQuant's tables of protein groups, peptides and sites. An intensity of zero is a gap.
-
 
 _MAXQUANT_GAPS = ("n. def.",)  # NaN, on a German Windows.
 
@@ -159,8 +159,8 @@ def _channels(samples: dict[int, str]) -> dict[int, str]:
 MAXQUANT = Format("maxquant", "MaxQuant table", _maxquant)
 
 
+# --------------------------------------------------------------------------------------------------
 # Perseus' matrices. A row below the header, or a prefix of each title, gives a column's type.
-
 
 _TAG = re.compile(r"#!\{(?:[CN]:)?([^}]*)\}")
 # Categorical, numeric, text and multi-numeric columns; R has made "T.." of "T: ".
@@ -229,8 +229,8 @@ def _perseus_matrix(
 PERSEUS = Format("perseus", "Perseus matrix", _perseus)
 
 
+# --------------------------------------------------------------------------------------------------
 # FragPipe's combined tables of proteins, peptides, ions and sites. Zero is a gap.
-
 
 _FRAGPIPE_SIGNS = (
     "Protein ID",
@@ -282,8 +282,8 @@ def _fragpipe(scan: Scan) -> Wide | None:
 FRAGPIPE = Format("fragpipe", "FragPipe table", _fragpipe)
 
 
+# --------------------------------------------------------------------------------------------------
 # TMT-Integrator's abundances and ratios: logarithms, so that zero is a value.
-
 
 _TMT_NAMES = ("Index", "ProteinID", "Protein", "Gene")
 # Later versions can add each plex's reference after the samples.
@@ -309,8 +309,8 @@ def _tmt_integrator(scan: Scan) -> Wide | None:
 TMT_INTEGRATOR = Format("tmt-integrator", "TMT-Integrator table", _tmt_integrator)
 
 
+# --------------------------------------------------------------------------------------------------
 # DIA-NN's main report, as text or parquet, and its matrices. A quantity of zero is a gap.
-
 
 _DIANN_PROTEIN = (
     "Protein.Group",
@@ -409,8 +409,8 @@ DIANN_REPORT = Format("diann-report", "DIA-NN report", _diann_report)
 DIANN_MATRIX = Format("diann", "DIA-NN matrix", _diann_matrix)
 
 
+# --------------------------------------------------------------------------------------------------
 # Spectronaut's reports, long ("normal") and pivoted. Users choose their columns.
-
 
 _PG_NAMES = ("PG.ProteinGroups", "PG.ProteinAccessions", "PG.UniProtIds", "PG.ProteinNames")
 _PG_FIELDS = (*_PG_NAMES, "PG.Genes", "PG.ProteinDescriptions", "PG.Organisms")
@@ -520,15 +520,15 @@ def _spectronaut_pivot(scan: Scan) -> Wide | None:
     # The runs were renamed, unless the quantities have one column, and the table is a long one.
     if header.has(*(measure for level in _SPECTRONAUT_LEVELS for measure in level.measures)):
         return None
-    return by_remainder(header, _SPECTRONAUT_ANNOTATIONS, ways[0], (), (), zero_is_gap=True, **more)
+    return by_remainder(header, _SPECTRONAUT_ANNOTATIONS, ways[0], zero_is_gap=True, **more)
 
 
 SPECTRONAUT_REPORT = Format("spectronaut-report", "Spectronaut report", _spectronaut_report)
 SPECTRONAUT_PIVOT = Format("spectronaut", "Spectronaut pivot", _spectronaut_pivot)
 
 
+# --------------------------------------------------------------------------------------------------
 # Proteome Discoverer's tables of proteins and peptide groups, with any style of header.
-
 
 _PD_SEQUENCES = ("Annotated Sequence", "Sequence")
 _PD_PROTEINS = ("Accession", "Master Protein Accessions", "Protein Group Accessions")
@@ -590,8 +590,8 @@ def _discoverer_1_measures(header: Header) -> dict[str, Measure]:
 DISCOVERER = Format("discoverer", "Proteome Discoverer table", _discoverer)
 
 
+# --------------------------------------------------------------------------------------------------
 # Progenesis QI: each measure's name stands once, above the first of its samples.
-
 
 _PROGENESIS_MEASURE = re.compile(r"(Normali[sz]ed|Raw) abundance")
 
@@ -626,8 +626,8 @@ def _progenesis(scan: Scan) -> Wide | None:
 PROGENESIS = Format("progenesis", "Progenesis QI table", _progenesis)
 
 
+# --------------------------------------------------------------------------------------------------
 # Sage's lfq.tsv, with a column for each file after those of the peptide. Zero is a gap.
-
 
 _SAGE_ANNOTATIONS = re.compile("proteins|qvalue|score|spectralangle")
 
@@ -644,8 +644,8 @@ def _sage(scan: Scan) -> Wide | None:
 SAGE = Format("sage", "Sage table", _sage)
 
 
+# --------------------------------------------------------------------------------------------------
 # FlashLFQ's tables of quantified proteins and peptides. Zero is a gap.
-
 
 _FLASHLFQ_SIGNS = ("Base Sequence", "Gene Name", "Organism")
 
@@ -661,8 +661,8 @@ def _flashlfq(scan: Scan) -> Wide | None:
 FLASHLFQ = Format("flashlfq", "FlashLFQ table", _flashlfq)
 
 
+# --------------------------------------------------------------------------------------------------
 # The long tables that MSstats and MSstatsTMT take, and those of proteins that they give.
-
 
 _MSSTATS_PROTEINS = ("ProteinName", "Protein")
 _MSSTATS_PEPTIDES = ("PeptideSequence", "PeptideModifiedSequence")
@@ -718,8 +718,8 @@ def _msstats(scan: Scan) -> Long | None:
 MSSTATS = Format("msstats", "MSstats table", _msstats)
 
 
+# --------------------------------------------------------------------------------------------------
 # mzTab 1.0 and mzTab-M: a keyword begins each line, and tells which section it belongs to.
-
 
 # For each level: the keywords of its header and its rows, and the ways to name a row.
 _MZTAB_LEVELS = {

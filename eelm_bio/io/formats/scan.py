@@ -28,7 +28,6 @@ TOP_ROWS = 40
 _CELLS_SEEN, _COLUMNS_SEEN = 5000, 200
 _NOTHING = re.compile(r"(?i)[0.,]*|na|nan|null")
 
-
 _MOST_LISTED = 12
 
 

@@ -27,7 +27,6 @@ _WIDEST_FOR_ARROW = 5000
 _BYTES_PER_CELL = 64  # Of a cell that is a Python string.
 _REMEDY = "Split its rows into several files."
 
-
 _MOST_GAP_WORDS = 20
 _FULL_CELL = range(32_700, 32_768)  # Characters, near Excel's limit.
 

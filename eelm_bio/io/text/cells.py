@@ -34,7 +34,6 @@ _SPACES = "[ \u00a0\u202f\u2009'\u2019]"
 # What a spreadsheet would run. "-", "+/+" and "-Glc" are ordinary labels.
 _FORMULA = re.compile(r"\s*(=.|[-+@].*\w\(|[-+@].*\|.*!|@\w)", re.DOTALL)
 
-
 # "None" is a treatment, and "null" a genotype.
 _MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"})
 _CODE = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+")

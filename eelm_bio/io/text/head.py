@@ -15,7 +15,6 @@ from .rows import HEAD_ROWS, Row
 _GAPS = {gap.lower() for gap in GAPS}
 _CORNERS = {"gene", "genes", "id", "id_ref", "name", "feature", "probe", "protein", "symbol"}
 
-
 _MOST_CELLS = 1_000_000
 _MISSPELT = re.compile(r"[<>~(]? ?[+-]?\d+([.,]\d{3})*([.,]\d+)?([eE][+-]?\d+)? ?[%)]?")
 

@@ -10,6 +10,9 @@ TEXT_BYTES = 50_000_000_000
 WORKBOOK_BYTES = 4_000_000_000
 SAMPLE_SHEET_BYTES = 200_000_000
 
+# Excel's own: a worksheet's size, and the characters in a cell and in a worksheet's title.
+SHEET_ROWS, SHEET_COLUMNS, LONGEST_CELL, LONGEST_TITLE = 1_048_576, 16_384, 32_767, 31
+
 # Measurements shrink 2 to 100 times when compressed.
 EXPANSION = 500
 _ANY_EXPANSION_BYTES = 50_000_000

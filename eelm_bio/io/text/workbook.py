@@ -24,10 +24,9 @@ from eelm_bio._runtime.memory import require_memory
 
 from . import arrow, limits
 from .cells import UNCALCULATED, as_text
+from .limits import LONGEST_CELL, SHEET_COLUMNS, SHEET_ROWS
 from .render import Grid, Line
 from .rows import HEAD_CELLS, HEAD_ROWS, Batch, Piece, Row, Source
-
-MOST_ROWS, MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 
 _BYTES_PER_CELL = 80  # calamine's cell, a Python float, and its place in a list.
 _ROWS_ABOVE = 50  # Titles and sample fields, which can be as wide as the table.
@@ -36,7 +35,6 @@ _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _CELL = rb'<(?:\w+:)?c [^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>'
 _UNSAVED = re.compile(_CELL + rb"\s*<f\b[^>]*?(?:/>|>([^<]*)</f>)\s*(?:<v\s*/>|<v></v>)?\s*</c>")
 _DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
-
 
 _HIGHLIGHT = {"bg_color": "#FFF2CC"}
 # As a worksheet's number is spelled when it is read; "007" and "1.50" were text.
@@ -194,9 +192,9 @@ def write_workbook(path: Path, grids: Mapping[str, Grid], highlighted: Bools | N
 def _frames(title: str, grid: Grid, highlighted: Bools | None) -> Iterator[tuple[Any, ...]]:
     columns, top = grid.single_columns(), len(grid.above)
     bottom = top + len(grid.matrix)
-    if bottom + len(grid.below) > MOST_ROWS or len(columns) > MOST_COLUMNS:
+    if bottom + len(grid.below) > SHEET_ROWS or len(columns) > SHEET_COLUMNS:
         raise ValueError(
-            f"A worksheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns, and this table "
+            f"A worksheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, and this table "
             f"has {bottom + len(grid.below):,} and {len(columns):,}. Write .csv or .h5ad instead."
         )
     runs = [range(c.start, c.stop) if isinstance(c, slice) else [None] for c in grid.columns]
@@ -227,7 +225,7 @@ def _lines(grid: Grid, lines: list[Line]) -> pd.DataFrame:
 
 
 def _texts(grid: Grid, cells: Sequence[str]) -> list[object]:
-    check_text(cells)
+    _check_text(cells)
     return [float(c) if grid.from_workbook and _NUMBER.fullmatch(c) else c or None for c in cells]
 
 
@@ -247,10 +245,10 @@ def _letters(column: int) -> str:
     return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
-def check_text(cells: Sequence[str]) -> None:
+def _check_text(cells: Sequence[str]) -> None:
     for cell in cells:
-        if len(cell) > _MOST_CHARACTERS or _CONTROL_CODES.search(cell):
+        if len(cell) > LONGEST_CELL or _CONTROL_CODES.search(cell):
             raise ValueError(
                 f"A worksheet cannot hold the text that begins {cell[:30]!r}: it has control codes "
-                f"or more than {_MOST_CHARACTERS:,} characters. Write .tsv or .h5ad instead."
+                f"or more than {LONGEST_CELL:,} characters. Write .tsv or .h5ad instead."
             )
