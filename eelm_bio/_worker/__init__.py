@@ -1,1 +1,1 @@
-"""The Python side of the R package: a child process that runs the array cores on request."""
+"""The Python side of the R package: a child process that calls `pp`, `tl` and `io` on request."""

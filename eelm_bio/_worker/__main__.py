@@ -1,15 +1,17 @@
 """Serve one R session: ``python -m eelm_bio._worker R_PID IDLE_SECONDS``.
 
-Each line on stdin names a folder that holds a request. The reply goes into that folder, and a
-line on stdout says that it is there. Progress goes to stderr, which R shows.
+Each line on stdin names a folder that holds a request, in hexadecimal. The worker asks for the
+assays that it needs with a line on stdout, and R answers when they are in the folder. The reply
+goes there too, and another line says so. Progress goes to stderr, which R shows.
 """
 
-import json
+import gc
 import os
 import sys
 import threading
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from eelm_bio._runtime.messages import speaking
 from eelm_bio._version import __version__
 
 from . import exchange
-from .jobs import JOBS
+from .jobs import JOBS, Request
 from .wording import RDialect, for_r
 
 
@@ -47,26 +49,37 @@ class Watchdog(threading.Thread):
             return False
 
 
+def fetch(folder: Path, study: str, positions: list[int]) -> list[Any]:
+    print("eelm_bio send", study, *(at + 1 for at in positions), flush=True)
+    if sys.stdin.readline().strip() != "sent":
+        raise RuntimeError("R could not send the assays.")  # It has the reason.
+    return exchange.read(folder / "assays")
+
+
 def answer(folder: Path) -> None:
     reply: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught, speaking(RDialect()):
         warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("ignore", ".* names are not unique")  # R allows that.
         try:
-            job, arguments = exchange.read_request(folder)
-            reply["value"] = exchange.encode(JOBS[job](folder, **arguments), folder)
+            sent = exchange.read(folder / "request")
+            value = JOBS[sent["job"][0]](Request(folder, partial(fetch, folder), sent))
+            exchange.write(value, folder / "value")
         except Exception as error:
+            (folder / "value").unlink(missing_ok=True)
             reply["error"] = for_r(error)
     reply["warnings"] = list(dict.fromkeys(for_r(warning.message) for warning in caught))
-    (folder / "reply.json").write_text(json.dumps(reply), encoding="utf-8")
+    exchange.write(reply, folder / "reply")
 
 
 def serve(r_pid: int, idle_seconds: float) -> None:
     watchdog = Watchdog(r_pid, idle_seconds)
     watchdog.start()
+    gc.freeze()  # The imported modules last, so no job need search them for garbage.
     print(f"eelm_bio {__version__}", flush=True)
     for line in sys.stdin:
         watchdog.idle_since = None
-        answer(Path(json.loads(line)))
+        answer(Path(bytes.fromhex(line).decode()))
         watchdog.idle_since = time.monotonic()
         print("eelm_bio done", flush=True)
     os._exit(0)  # At once: R has ended, and nothing is left to tidy.

@@ -1,62 +1,156 @@
-"""What passes between R and the worker: JSON, with numbers in raw files beside it.
+"""The files in which values pass between R and the worker. `R/exchange.R` is the other end.
 
-R's column-major features by samples are NumPy's row-major samples by features, so a matrix
-changes its orientation on the way without being rearranged.
+A value is three doubles (its type, its length and its number of attributes), its items, and then
+the names and the values of its attributes. Numbers are written as they lie in memory. R's
+column-major features by samples are NumPy's row-major samples by features, so a matrix changes
+its orientation on the way without being rearranged.
 """
 
-import json
-import uuid
+import struct
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 
 from eelm_bio._runtime.memory import require_memory
 
-from .missing import quieten, with_r_missing
+NA_INTEGER = np.iinfo(np.int32).min
+# Among doubles, R's NA is a signalling NaN with the payload 1954.
+_NA_BITS = np.uint64(0x7FF00000000007A2)
+_TYPES = ("NULL", "logical", "integer", "double", "character", "raw", "list")
+_HEADER = struct.Struct("3d")
 
 
-def read_request(folder: Path) -> tuple[str, dict[str, Any]]:
-    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
-    arguments = dict(request["arguments"])
-    if request["dim"] is not None:
-        arguments["matrix"] = _read_matrix(folder / "values.bin", request["dim"])
-    if request["matrices"]:
-        arguments["matrices"] = {
-            name: _read_matrix(folder / f"matrix-{number}.bin", dim)
-            for number, (name, dim) in enumerate(request["matrices"].items(), 1)
-        }
-    return request["job"], arguments
+def quieten(values: np.ndarray) -> np.ndarray:
+    """Turn NA into plain NaN, in place. NumPy would warn of each operation on it."""
+    values[np.isnan(values)] = np.nan
+    return values
 
 
-def _read_matrix(file: Path, dim: list[int]) -> np.ndarray:
-    require_memory(file.stat().st_size, "Passing the matrix to Python", "Use fewer features.")
-    values = np.fromfile(file, np.float64)
-    file.unlink()
-    if values.size != dim[0] * dim[1]:
-        raise OSError(f"The disk of {file.parents[1]} is full. Start R with another TMPDIR.")
-    return quieten(values).reshape(dim[::-1])
+def with_r_missing(values: np.ndarray) -> np.ndarray:
+    """The values as doubles, with NA for NaN. They are copied only if need be."""
+    values = np.asarray(values, dtype=np.float64)
+    gaps = np.isnan(values)
+    if not gaps.any():
+        return values
+    return np.where(gaps, _NA_BITS, values.view(np.uint64)).view(np.float64)
 
 
-def encode(value: Any, folder: Path) -> Any:
-    """`value` as JSON, where each vector is a record that `decode` in the R package reads."""
-    if value is None:
+def read(path: Path) -> Any:
+    """Lists become dicts or lists, vectors arrays, factors categoricals, named vectors Series."""
+    if (size := path.stat().st_size) > 1e6:
+        require_memory(size, "Passing the matrix to Python", "Use fewer features.")
+    with path.open("rb") as file:
+        value = _read(file)
+    path.unlink()
+    return value
+
+
+def _read(file: BinaryIO) -> Any:
+    code, length, n_attributes = map(int, _numbers(file, np.float64, 3))
+    r_type = _TYPES[code]
+    if r_type == "NULL":
         return None
-    if isinstance(value, Mapping):
-        return {"items": {str(key): encode(item, folder) for key, item in value.items()}}
-    array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
-    record: dict[str, Any] = {"dim": array.shape[::-1] if array.ndim > 1 else None}
-    if array.dtype.kind not in "biuf":
-        return record | {"text": array.astype(str).ravel().tolist()}
-    if isinstance(value, bytes):
-        r_type = "raw"
-    elif array.dtype == bool:
-        r_type, array = "logical", array.astype(np.int32)
-    elif array.dtype.kind in "iu" and np.abs(array).max(initial=0) < 2**31:
-        r_type, array = "integer", array.astype(np.int32)
+    items = _items(file, r_type, length)
+    attributes = {name: _read(file) for name in _read(file)} if n_attributes else {}
+    if r_type == "list":
+        names = attributes.get("names")
+        return items if names is None else dict(zip(names, items, strict=True))
+    if "levels" in attributes:
+        levels = pd.Index(attributes["levels"], dtype=object)
+        items = pd.Categorical.from_codes(items.clip(0) - 1, levels, "ordered" in attributes)
+    elif r_type in ("logical", "integer"):
+        items = _with_gaps(items, r_type, is_matrix="dim" in attributes)
+    if "dim" in attributes:
+        return items.reshape(attributes["dim"][::-1])
+    if "names" in attributes:
+        return pd.Series(items, pd.Index(attributes["names"], dtype=object), items.dtype)
+    return items
+
+
+def _items(file: BinaryIO, r_type: str, length: int) -> Any:
+    if r_type == "list":
+        return [_read(file) for _ in range(length)]
+    if r_type == "raw":
+        return _numbers(file, np.uint8, length).tobytes()
+    if r_type == "double":
+        return quieten(_numbers(file, np.float64, length))
+    if r_type != "character":
+        return _numbers(file, np.int32, length)
+    # Which texts are NA, then all of them, each with a zero at its end.
+    missing = _read(file)
+    texts = np.array(_read(file).decode(errors="replace").split("\0")[:-1], object)
+    texts[missing - 1] = None
+    return texts
+
+
+def _numbers(file: Any, dtype: type, length: int) -> np.ndarray:
+    numbers: np.ndarray = np.empty(length, dtype)
+    if file.readinto(numbers) != numbers.nbytes:
+        folder = Path(file.name).parents[1]
+        raise OSError(f"The disk of {folder} is full. Start R with another TMPDIR.")
+    return numbers
+
+
+def _with_gaps(numbers: np.ndarray, r_type: str, *, is_matrix: bool) -> Any:
+    missing = numbers == NA_INTEGER
+    values = numbers != 0 if r_type == "logical" else numbers
+    if not missing.any():
+        return values
+    if is_matrix:
+        return np.where(missing, np.nan, numbers)
+    nullable = pd.arrays.BooleanArray if r_type == "logical" else pd.arrays.IntegerArray
+    return nullable(values, missing)
+
+
+def write(value: Any, path: Path) -> None:
+    with path.open("wb") as file:
+        _write(value, file)
+
+
+def _write(value: Any, file: BinaryIO) -> None:
+    attributes: dict[str, Any] = {}
+    items: Any
+    if value is None:
+        r_type, items = "NULL", []
+    elif isinstance(value, Mapping):
+        r_type, items = "list", list(value.values())
+        attributes["names"] = np.array(list(map(str, value)), object)
+    elif isinstance(value, bytes):
+        r_type, items = "raw", np.frombuffer(value, np.uint8)
     else:
-        r_type, array = "double", with_r_missing(array)
-    file = f"{uuid.uuid4().hex}.bin"
-    (folder / file).write_bytes(np.ascontiguousarray(array).data)
-    return record | {"file": file, "type": r_type, "length": array.size}
+        array = np.asarray(value)
+        if array.ndim > 1:
+            attributes["dim"] = array.shape[::-1]
+        r_type, items = _as_r_vector(array.ravel())
+    file.write(_HEADER.pack(_TYPES.index(r_type), len(items), len(attributes)))
+    if r_type == "character":
+        _write_texts(items, file)
+    elif isinstance(items, np.ndarray):
+        file.write(items.data)
+    else:
+        for item in items:
+            _write(item, file)
+    for part in (list(attributes), *attributes.values()) if attributes else ():
+        _write(part, file)
+
+
+def _as_r_vector(items: np.ndarray) -> tuple[str, np.ndarray]:
+    if items.dtype == bool:
+        return "logical", items.astype(np.int32)
+    if items.dtype.kind in "iu" and np.abs(items).max(initial=0) < 2**31:
+        return "integer", items.astype(np.int32)
+    if items.dtype.kind in "iuf":
+        return "double", with_r_missing(items)
+    return "character", items
+
+
+def _write_texts(items: np.ndarray, file: BinaryIO) -> None:
+    """Each text once, then each item's place among them. Most columns repeat a few."""
+    codes, texts = pd.factorize(items.astype(object))
+    ended = "".join(str(text).replace("\0", "") + "\0" for text in texts)
+    for part in (len(texts), ended.encode(errors="replace")):
+        _write(part, file)
+    file.write(np.where(codes < 0, NA_INTEGER, codes + 1).astype(np.int32).data)

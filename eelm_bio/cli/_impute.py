@@ -170,14 +170,14 @@ def _fill_in_memory(
 ) -> Mapping[str, Any]:
     from eelm_bio import io, pp
 
-    adata, values = load(source, options), among(options, "layer", "missing_values")
+    adata, values = load(source, options), among(options, "layer", "scale", "missing_values")
     if "min_valid" in options:
         before = adata.n_vars
         rule = {name: options.pop(name) for name in among(options, "min_valid", "groupby")}
         pp.filter_missing(adata, **rule, **values)
         click.echo(f"Kept {adata.n_vars:,} of {before:,} features, which have enough values")
     if options.pop("normalize", False):
-        pp.normalize_samples(adata, **values, **among(options, "scale", "mask_obs", "mask_var"))
+        pp.normalize_samples(adata, **values, **among(options, "mask_obs", "mask_var"))
         click.echo("Normalised the samples")
     if "features" in options:
         options["features"] = _first_fields(options["features"])

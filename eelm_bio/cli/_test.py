@@ -40,6 +40,7 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
     "--contrast",
     "contrasts",
     multiple=True,
+    callback=lambda _, __, typed: "all" if typed == ("all",) else typed,
     metavar="'A vs B'",
     help="A group and its reference. Can be repeated. [default: all pairs]",
 )
@@ -106,18 +107,11 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
     check_outputs([target, options.get("report")], [source, options.get("sample_sheet")], overwrite)
 
     from eelm_bio import pp, tl
-    from eelm_bio._core.experiment.question import is_slope
 
     adata, said = load_described(source, options)
-    groupby = options.get("groupby")
     if "min_valid" in options:
-        shared = _options.among(options, "layer", "missing_values")
-        sloped = groupby in adata.obs and is_slope(adata.obs[groupby])
-        pp.filter_missing(adata, options.pop("min_valid"), None if sloped else groupby, **shared)
-    if options.get("contrasts") == ("all",) or (
-        groupby is not None and not {"contrasts", "reference", "coef"} & set(options)
-    ):
-        options["contrasts"] = "all"
+        shared = _options.among(options, "groupby", "layer", "scale", "missing_values")
+        pp.filter_missing(adata, options.pop("min_valid"), **shared)
     with together():
         table = tl.differential_test(adata, title=source.name, notes=said.splitlines(), **options)
         write_results(table, target)

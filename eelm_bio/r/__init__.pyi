@@ -1,9 +1,9 @@
-from ._classifier import aslfn_classify as aslfn_classify
-from ._classifier import aslfn_predict as aslfn_predict
-from ._differential import differential_test as differential_test
+from ._containers import to_anndata as to_anndata
+from ._containers import to_expressionset as to_expressionset
+from ._containers import to_summarizedexperiment as to_summarizedexperiment
 from ._files import read_r as read_r
 from ._files import write_r as write_r
-from ._from_anndata import to_expressionset as to_expressionset
-from ._from_anndata import to_summarizedexperiment as to_summarizedexperiment
-from ._to_anndata import to_anndata as to_anndata
+from ._tools import aslfn_classify as aslfn_classify
+from ._tools import aslfn_predict as aslfn_predict
+from ._tools import differential_test as differential_test
 from ._tools import eelm_impute as eelm_impute

@@ -9,9 +9,8 @@ from anndata import AnnData
 
 from eelm_bio._runtime.atomic import replacing
 
-from ._from_anndata import BIOCONDUCTOR, assemble, origin_of
+from ._containers import BIOCONDUCTOR, ORIGIN, assemble, origin_of, to_anndata
 from ._session import call
-from ._to_anndata import ORIGIN, to_anndata
 
 
 def read_r(path: str | PathLike[str], *, name: str | None = None) -> AnnData:

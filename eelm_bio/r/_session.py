@@ -7,7 +7,7 @@ from typing import Any
 
 from eelm_bio._runtime.messages import warn
 
-_SCRIPTS = ("containers.R", "results.R", "session.R", "take_apart.R", "assemble.R")
+_SCRIPTS = ("containers.R", "marks.R", "session.R", "convert.R")
 
 
 @cache
@@ -38,6 +38,7 @@ def _attempt() -> Any:
     scope = base["new.env"](parent=base)
     for script in _SCRIPTS:
         base["sys.source"](str(Path(__file__).with_name(script)), scope)
+    scope["register_methods"]()
     return scope["attempt"]
 
 

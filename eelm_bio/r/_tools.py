@@ -1,24 +1,28 @@
-"""The imputer on R objects."""
+"""The tools on R objects. Each converts, calls `pp` or `tl`, and puts the result into a copy."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from anndata import AnnData
 
-from eelm_bio import pp
-from eelm_bio._core.impute import Imputation
-from eelm_bio._slots.filled import filled_cells, sd_name
-from eelm_bio._slots.lookup import dense_matrix
+from eelm_bio import pp, tl
+from eelm_bio._slots.names import DEFAULT_KEY
+from eelm_bio._worker.assays import Changes, choose_assays, choose_reference
 
-from ._from_anndata import BIOCONDUCTOR
-from ._session import call, for_user
-from ._to_anndata import ORIGIN, convert
-from ._to_r import to_r
+from ._containers import (
+    for_tool,
+    is_bioconductor,
+    spread,
+    to_anndata,
+    with_class_names,
+)
+from ._session import call, for_user, rinterface
+from ._values import to_r
 
 
-def eelm_impute(
-    r_object: Any, *, assay: str | None = None, key_added: str = "eelm", **options: Any
-) -> Any:
+def eelm_impute(r_object: Any, *, assay: str | None = None, **options: Any) -> Any:
     """Fill the gaps in an R object, as the R package's `eelmImpute` does.
 
     Parameters
@@ -28,8 +32,6 @@ def eelm_impute(
         not modified.
     assay
         The assay to fill. By default `exprs`, or else the first.
-    key_added
-        The stem of the new assays' names.
     **options
         As for :func:`eelm_bio.pp.eelm_impute`. `batch_key` and `mask_var` name columns of the
         sample and feature annotations. `reference` may be an R object too.
@@ -38,28 +40,123 @@ def eelm_impute(
     -------
     An R object of the same class
         An ExpressionSet has the completed matrix in `exprs`, a SummarizedExperiment in the assay
-        `eelm`. Both gain the assays `eelm_mask`, `eelm_sd` and `weights`.
+        `eelm`. Both gain the assays `eelm_mask`, `eelm_sd` and `weights`. A matrix or data frame
+        carries its mask in an attribute, which :func:`to_anndata` and the tools read.
+    """
+    assay, key = options.pop("layer", assay), options.get("key_added", DEFAULT_KEY)
+    adata, choice = for_tool(r_object, assay, partial(choose_assays, key_added=key))
+    if not isinstance(reference := options.get("reference"), AnnData | str | os.PathLike | None):
+        options["reference"], _ = for_tool(reference, assay, choose_reference)
+    changes = Changes(adata)
+    pp.eelm_impute(adata, layer=choice.layer, copy=False, **options)
+    result = changes.imputation(key, choice.source, with_sd=is_bioconductor(r_object))
+    result["assays"] = {name: values.T for name, values in result["assays"].items()}
+    return for_user(call("with_imputation", r_object, to_r(result, {}, "result")))
+
+
+def differential_test(
+    r_object: Any, groupby: str | None = None, *, assay: str | None = None, **options: Any
+) -> Any:
+    """Test the features of a Bioconductor object, as the R package's `eelmTest` does.
+
+    Parameters
+    ----------
+    r_object
+        An ExpressionSet or SummarizedExperiment. It is not modified.
+    groupby
+        The column of the sample annotations to test.
+    assay
+        The assay to test. Filled cells count as gaps in any assay.
+    **options
+        As for :func:`eelm_bio.tl.differential_test`.
+
+    Returns
+    -------
+    An R data frame
+        The column `feature`, then those of :func:`eelm_bio.tl.differential_test`.
     """
     assay = options.pop("layer", assay)
-    adata = convert(r_object, assay, alone=True)
-    reference, n_given = options.get("reference"), adata.n_vars
-    if not isinstance(reference, AnnData | str | os.PathLike | None):
-        options["reference"] = convert(
-            reference, call("shared_assay", reference, assay), alone=True
+    adata, choice = for_tool(r_object, assay)
+    layer = None if assay is None else choice.layer or "X"
+    table = tl.differential_test(adata, groupby, layer=layer, **options)
+    table = table.rename(columns={"feature": "feature_var"})
+    table.insert(0, "feature", table.index)
+    return for_user(to_r(table if table.index.is_unique else table.reset_index(drop=True), {}, ""))
+
+
+def aslfn_classify(
+    r_object: Any,
+    label_key: str,
+    *,
+    assay: str | None = None,
+    **options: Any,
+) -> Any:
+    """Train and cross-validate the classifier on a Bioconductor object.
+
+    Parameters
+    ----------
+    r_object
+        An ExpressionSet or SummarizedExperiment. It is not modified.
+    label_key
+        The column of the sample annotations that holds the classes.
+    assay
+        The assay to learn from. By default `exprs`, or else the first.
+    **options
+        As for :func:`eelm_bio.tl.aslfn_classify`.
+
+    Returns
+    -------
+    An R object of the same class
+        Its samples gain the columns `aslfn` and `aslfn_proba.<class>`, its features
+        `aslfn_gamma`, `aslfn_pvalue` and `aslfn_selected`, and its metadata `aslfn`, with the
+        model. It is itself a model for :func:`aslfn_predict`.
+    """
+    return _classified(r_object, tl.aslfn_classify, label_key, assay, options)
+
+
+def aslfn_predict(r_object: Any, model: Any, *, assay: str | None = None, **options: Any) -> Any:
+    """Classify the samples of a Bioconductor object with a trained model.
+
+    Parameters
+    ----------
+    r_object
+        An ExpressionSet or SummarizedExperiment. It is not modified.
+    model
+        What :func:`aslfn_classify` returned, or a model as :func:`eelm_bio.tl.aslfn_predict` takes.
+    assay
+        As in :func:`aslfn_classify`.
+    **options
+        As for :func:`eelm_bio.tl.aslfn_predict`, such as `new_cohort`, `label_key` and `report`.
+
+    Returns
+    -------
+    An R object of the same class
+        Its samples gain the columns `aslfn` and `aslfn_proba.<class>`, and its metadata `aslfn`.
+    """
+    if isinstance(model, rinterface().Sexp):
+        model = to_anndata(model)
+    return _classified(r_object, tl.aslfn_predict, model, assay, options)
+
+
+def _classified(
+    r_object: Any, tool: Callable[..., Any], first: Any, assay: str | None, options: dict[str, Any]
+) -> Any:
+    """`r_object` with the columns and the metadata that `tool` adds to it as an AnnData."""
+    if not is_bioconductor(r_object):
+        raise TypeError(
+            "A matrix or data frame has no sample annotations for the classes. "
+            "Pass an ExpressionSet or a SummarizedExperiment."
         )
-    pp.eelm_impute(adata, key_added=key_added, copy=False, **options)
-    if adata.n_vars > n_given:
-        added = to_r(adata.var_names[n_given:].to_numpy(object), {}, "features")
-        r_object = call("with_features", r_object, added)
-    values, sd = (dense_matrix(adata, name) for name in (key_added, sd_name(key_added)))
-    imputation = Imputation(values, filled_cells(adata, key_added), sd, adata.uns[key_added])
-    result: dict[str, Any] = {"values": imputation.values.T}
-    if adata.uns[ORIGIN]["kind"] in BIOCONDUCTOR:
-        result |= {
-            "mask": imputation.filled.T,
-            "sd": imputation.sd.T,
-            "weights": imputation.test_weights().T,
-            "report": imputation.report,
-        }
-    converted = to_r(result, {}, "result")
-    return for_user(call("with_named_imputation", r_object, converted, assay, key_added))
+    adata, choice = for_tool(r_object, options.pop("layer", assay))
+    before, changes = (adata.obs.copy(), adata.var.copy()), Changes(adata)
+    tool(adata, first, layer=choice.layer, copy=False, **options)
+    after = (
+        spread(adata.obs, with_class_names(adata.obsm, adata.uns)),
+        spread(adata.var, with_class_names(adata.varm, adata.uns)),
+    )
+    added = [
+        to_r(new[[key for key in new if key not in old or not new[key].equals(old[key])]], {}, "")
+        for old, new in zip(before, after, strict=True)
+    ]
+    fit = to_r(changes.metadata(), {}, "uns")
+    return for_user(call("with_metadata", call("with_columns", r_object, *added), fit))

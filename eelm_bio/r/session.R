@@ -14,6 +14,15 @@ attempt <- function(name, ...) {
     list(outcome[[1]], utf8(outcome[[2]]), utf8(warnings))
 }
 
+# The methods that keep the marks of a filled matrix. The package eelmbio has the same ones.
+register_methods <- function() {
+    scope <- parent.env(environment())
+    for (name in ls(scope, pattern = "[.]eelm(Matrix|Frame)$")) {
+        generic <- sub("[.][^.]*$", "", name)
+        registerS3method(generic, sub(".*[.]", "", name), scope[[name]], baseenv())
+    }
+}
+
 need <- function(package) {
     if (!requireNamespace(package, quietly = TRUE)) {
         fail("R lacks ", package, ". Install it there: BiocManager::install('", package, "').")
@@ -70,6 +79,10 @@ read_object <- function(path, name) {
 }
 
 write_object <- function(x, path, is_workspace, name) {
+    # Its reader may lack eelmbio, without which S4 methods would not know the marks' class.
+    if (is_marked(x)) {
+        x <- `attr<-`(unmarked(x), "eelm_fills", marks_of(x))
+    }
     if (is_workspace) {
         save(list = name, file = path, envir = list2env(stats::setNames(list(x), name)))
     } else {

@@ -3,15 +3,14 @@
 #' Filters the features by Goodman and Kruskal's gamma, builds a hidden layer from them and fits
 #' the output weights by ridge regression. Every step is repeated within each fold, so the
 #' accuracy is an honest one. Gaps need not be filled first, and should not be: filling would let
-#' the test samples inform the training ones. Cells that [eelmImpute()] has filled in a Bioconductor
-#' object count as gaps.
+#' the test samples inform the training ones. Cells that [eelmImpute()] has filled count as gaps.
 #'
 #' @inheritParams eelmImpute
 #' @param label The classes: a column's name or a value for each sample. A named vector is matched
 #'   to the samples by name. Samples with `NA` are classified by the final model.
 #' @param ... Named options:
 #'   * `max_features`: choose a signature of at most this many features, anew in each fold.
-#'   * `scale`: `"auto"` models raw intensities as logs; or `"linear"` or `"log"`.
+#'   * `scale`: as for [eelmImpute()]. `"auto"` models raw intensities as logs.
 #'   * `cv`: the number of folds.
 #'   * `method`: `"auto"` or `"paper"`.
 #'   * `alpha`: the level of the feature filter.
@@ -48,49 +47,34 @@
 #' @export
 aslfnClassify <- function(x, label, ..., assay = NULL, groups = NULL, batch_key = NULL,
                           positive = NULL, report = NULL, mask_var = NULL, n_jobs = NULL) {
-    values <- without_filled(value_matrix(x, assay), x, assay)
-    labels <- sample_annotation(label, x, values, "label")
-    known <- classes_in(labels)
-    common <- common_arguments(x, values, mask_var, n_jobs, numbered = FALSE)
-    result <- call_python("classify", c(common, list(
-        codes = I(match(labels, known, nomatch = 0L) - 1L),
-        classes = lapply(known, as_option),
-        ordered = is.ordered(labels),
-        label_name = label_name(label),
-        groups = sample_labels(groups, x, values, "groups"),
-        batches = sample_labels(batch_key, x, values, "batch_key"),
-        positive = as_option(as.vector(positive)),
-        report = if (!is.null(report)) absolute_path(report, "report"),
-        symbols = if (!is.null(report)) text_annotations(x),
-        options = as_options(...)
-    )), values)
+    study <- study_of(x, assay, mask_var, with_text = !is.null(report))
+    if (is.null(label)) {
+        fail("label must be the name of a column, or a vector.")
+    }
+    result <- call_python(
+        "classify", list(x = study),
+        options = as_options(list(...), given(
+            positive = as.vector(positive), report = report_path(report), n_jobs = n_jobs
+        )),
+        annotations = as_annotations(
+            label = label, groups = groups, batch_key = batch_key, mask_var = mask_var
+        )
+    )
     classes <- as.character(result$classes)
-    calls <- as_calls(result$calls, classes, colnames(values))
+    features <- study$outline$feature_names
+    calls <- as_calls(result$calls, classes, study$outline$sample_names)
     folds <- replace(result$folds + 1L, result$folds < 0, NA)
-    by_class <- list(rownames(values), classes)
-    labels <- factor(classes[match(labels, result$classes)], classes)
     as_fit(result, list(
-        samples = cbind(label = labels, fold = folds, calls$samples),
+        samples = cbind(label = as_classes(result$labels, classes), fold = folds, calls$samples),
         probabilities = calls$probabilities,
-        features = as_table(result$features, rownames(values)),
-        class_gamma = `dimnames<-`(result$class_gamma, by_class),
-        class_pvalue = `dimnames<-`(result$class_pvalue, by_class),
+        features = as_table(result$features, features),
+        class_gamma = `dimnames<-`(result$class_gamma, list(features, classes)),
+        class_pvalue = `dimnames<-`(result$class_pvalue, list(features, classes)),
         metrics = as_metrics(result$report$metrics, classes),
         signature = as_signature(result$report$signature),
         batches = if (!is.null(batch_key)) list2DF(result$report$batches),
         params = result$report$params
     ))
-}
-
-label_name <- function(label) {
-    if (is.character(label) && length(label) == 1) label else "label"
-}
-
-# Among these the report looks for gene symbols.
-text_annotations <- function(x) {
-    is_text <- function(column) is.character(column) || is.factor(column)
-    columns <- Filter(is_text, as.list(feature_table(x)))
-    if (length(columns) > 0) lapply(columns, function(column) I(as.character(column)))
 }
 
 as_signature <- function(signature) {
@@ -109,10 +93,9 @@ as_signature <- function(signature) {
     }
 }
 
-# Sorted as Python sorts, whatever the locale. Blank text is a spreadsheet's NA.
-classes_in <- function(labels) {
-    classes <- if (is.factor(labels)) levels(labels) else sort(unique(labels), method = "radix")
-    classes[!is.na(classes) & nzchar(trimws(classes))]
+# Python counts the classes from 0, and has -1 for none.
+as_classes <- function(codes, classes) {
+    factor(codes, seq_along(classes) - 1, classes)
 }
 
 as_fit <- function(stored, more = list()) {
@@ -125,10 +108,8 @@ as_table <- function(columns, names) {
 }
 
 as_calls <- function(calls, classes, names) {
-    class <- factor(classes[calls$codes + 1], classes)
-    flags <- calls[c("confidence", "unstable", "outlier", "n_missing")]
     list(
-        samples = as_table(c(list(class = class), flags), names),
+        samples = as_table(c(list(class = as_classes(calls$codes, classes)), calls$flags), names),
         probabilities = `dimnames<-`(calls$proba, list(names, classes))
     )
 }
@@ -177,12 +158,12 @@ saveModel <- function(fit, path) {
     if (!inherits(fit, "aslfnFit")) {
         fail("fit must come from aslfnClassify() or loadModel().")
     }
-    call_python("save_model", list(path = absolute_path(path, "path")), model = fit$model)
+    call_python("save_model", path = absolute_path(path, "path"), model = fit$model)
     invisible(path)
 }
 
 #' @rdname saveModel
 #' @export
 loadModel <- function(path) {
-    as_fit(call_python("load_model", list(path = absolute_path(path, "path"))))
+    as_fit(call_python("load_model", path = absolute_path(path, "path")))
 }

@@ -2,7 +2,7 @@
 #'
 #' Hides observed values, has each method fill them, and scores the result by its normalised root
 #' mean squared error (NRMSE). Printing the result leads with the verdict in plain words.
-#' Cells that [eelmImpute()] has filled in a Bioconductor object count as gaps.
+#' Cells that [eelmImpute()] has filled count as gaps.
 #'
 #' @inheritParams eelmImpute
 #' @param ... Named options:
@@ -26,12 +26,11 @@
 #' @export
 compareImputers <- function(x, ..., report = NULL, assay = NULL, batch_key = NULL,
                             mask_var = NULL, n_jobs = NULL) {
-    values <- without_filled(value_matrix(x, assay), x, assay)
-    result <- call_python("compare", c(common_arguments(x, values, mask_var, n_jobs), list(
-        options = as_options(...),
-        batches = sample_labels(batch_key, x, values, "batch_key"),
-        report = if (!is.null(report)) absolute_path(report, "report")
-    )), values)
+    result <- call_python(
+        "compare", list(x = study_of(x, assay, mask_var)),
+        options = as_options(list(...), given(report = report_path(report), n_jobs = n_jobs)),
+        annotations = as_annotations(batch_key = batch_key, mask_var = mask_var)
+    )
     class <- c("eelmComparison", "data.frame")
     structure(list2DF(result$table), verdict = result$verdict, class = class)
 }

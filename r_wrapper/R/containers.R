@@ -1,5 +1,6 @@
-# Take values out of R's containers, features by samples.
-# The Python package's rpy2 shim loads this file too, so it calls nothing else in the package.
+# Take values out of R's containers, features by samples, and put results into them.
+# The Python package's rpy2 shim loads this file and marks.R too, so they call nothing else in the
+# package.
 
 fail <- function(...) {
     stop(errorCondition(paste0(...), class = "eelmError"))
@@ -39,6 +40,10 @@ container_kind <- function(x) {
     kind
 }
 
+is_bioconductor <- function(x) {
+    container_kind(x) %in% c("ExpressionSet", "SummarizedExperiment")
+}
+
 # The columns of a data frame that are samples. read.csv() makes an empty column logical.
 sample_columns <- function(x) {
     is_sample <- function(column) {
@@ -75,15 +80,18 @@ are_counts <- function(columns) {
 }
 
 # A table without row names takes its feature names from its first column, if that is text.
+frame_features <- function(x) {
+    if (.row_names_info(x) > 0) rownames(x) else first_text_column(x)
+}
+
+first_text_column <- function(x) {
+    if (length(x) > 0 && (is.character(x[[1]]) || is.factor(x[[1]]))) as.character(x[[1]])
+}
+
 frame_matrix <- function(x) {
     columns <- as.list(x)[sample_columns(x)]
-    features <- if (.row_names_info(x) > 0) {
-        rownames(x)
-    } else if (is.character(x[[1]]) || is.factor(x[[1]])) {
-        as.character(x[[1]])
-    }
     values <- unlist(columns, use.names = FALSE)
-    matrix(values, nrow(x), length(columns), dimnames = list(features, names(columns)))
+    matrix(values, nrow(x), length(columns), dimnames = list(frame_features(x), names(columns)))
 }
 
 # All assays as stored, the main one first.
@@ -97,55 +105,6 @@ assay_list <- function(x) {
         data.frame = list(X = frame_matrix(x)),
         matrix = list(X = x)
     )
-}
-
-# The assays of an imputation, as eelm_bio/_slots/filled.py names them.
-slot_names <- function(key) {
-    c(values = key, mask = paste0(key, "_mask"), sd = paste0(key, "_sd"))
-}
-
-# The stems of the imputations that `x` holds. An assay such as "qc_mask" is the user's own.
-imputation_keys <- function(x) {
-    names <- as.character(names(assay_list(x)))
-    is_ours <- function(key) {
-        key == "eelm" || slot_names(key)[["sd"]] %in% names ||
-            any(c("n_filled", "provenance") %in% names(metadata_of(x)[[key]]))
-    }
-    Filter(is_ours, sub("_mask$", "", names[endsWith(names, "_mask")]))
-}
-
-# For each assay: a mask, an sd or weights only describe the data.
-holds_data <- function(x) {
-    assays <- assay_list(x)
-    extras <- lapply(c("eelm", imputation_keys(x)), function(key) slot_names(key)[c("mask", "sd")])
-    !seq_along(assays) %in% which(names(assays) %in% c("weights", unlist(extras)))
-}
-
-assay_position <- function(x, assay) {
-    names <- names(assay_list(x))
-    is_data <- holds_data(x)
-    if (!any(is_data)) {
-        fail("The object has no assay with data.")
-    }
-    if (is.null(assay)) { # as(eset, "SummarizedExperiment") puts exprs behind the mask.
-        return(if (is_data[1]) 1L else c(which(names == "exprs"), which(is_data))[1])
-    }
-    position <- match(assay, if (is.numeric(assay)) seq_along(is_data) else names)
-    if (length(position) != 1 || is.na(position)) {
-        fail("There is no assay ", listing(assay), ". The assays are: ", listing(names), ".")
-    }
-    if (!is_data[position]) {
-        fail(
-            "The assay ", listing(names[position]), " describes the values, and holds no data. ",
-            "The assays with data are: ", listing(names[is_data]), "."
-        )
-    }
-    position
-}
-
-# The assay of a reference: that named for the new samples if it has one, or else its default.
-shared_assay <- function(reference, assay) {
-    if (is.character(assay) && assay %in% names(assay_list(reference))) assay
 }
 
 sample_table <- function(x) {
@@ -166,4 +125,163 @@ feature_table <- function(x) {
 # An ExpressionSet has no slot for results, and its experimentData describes the experiment.
 metadata_of <- function(x) {
     if (container_kind(x) == "SummarizedExperiment") S4Vectors::metadata(x) else attr(x, "metadata")
+}
+
+# The assays and the metadata, where the marks on a filled matrix count as a mask and its report.
+contents_of <- function(x) {
+    assays <- assay_list(x)
+    metadata <- as.list(metadata_of(x))
+    holders <- if (is.data.frame(x)) list(x) else assays
+    for (i in which(vapply(holders, is_marked, NA))) {
+        marks <- marks_of(holders[[i]])
+        mask <- checked_mask(holders[[i]], assays[[i]])
+        assays[[i]] <- unmarked(assays[[i]])
+        if (marks$name %in% names(assays)) {
+            mask <- mask | as.matrix(assays[[marks$name]]) != 0
+        }
+        assays[[marks$name]] <- mask
+        metadata <- c(metadata, marks$metadata[!names(marks$metadata) %in% names(metadata)])
+    }
+    list(assays = assays, metadata = metadata)
+}
+
+# What Python needs to choose among the assays: their names, and the metadata that our tools wrote.
+outline_of <- function(contents) {
+    names <- names(contents$assays)
+    names <- if (is.null(names)) character(length(contents$assays)) else names
+    entries <- names(contents$metadata)
+    ours <- entries %in% c("eelm_values", "filter_missing", "normalize_samples") |
+        paste0(entries, "_mask") %in% names
+    metadata <- Filter(function(entry) is.list(entry) && !is.object(entry), contents$metadata[ours])
+    list(assays = names, metadata = stats::setNames(metadata, as.character(names(metadata))))
+}
+
+# Putting results in ------------------------------------------------------------------------------
+
+# A plain matrix or data frame has a place for metadata only if it is marked.
+with_metadata <- function(x, entries) {
+    if (!is_bioconductor(x)) {
+        if (is_marked(x)) attr(x, "eelm_fills")$metadata[names(entries)] <- entries
+        return(x)
+    }
+    metadata <- as.list(metadata_of(x))
+    metadata[names(entries)] <- entries
+    if (container_kind(x) == "SummarizedExperiment") {
+        S4Vectors::metadata(x) <- metadata
+    } else {
+        attr(x, "metadata") <- metadata
+    }
+    x
+}
+
+with_assay <- function(x, name, values) {
+    if (container_kind(x) == "SummarizedExperiment") {
+        SummarizedExperiment::assay(x, name, withDimnames = FALSE) <- values
+        return(x)
+    }
+    # Storage of the mode "environment" is shared with the caller's object.
+    if (Biobase::storageMode(x) == "environment") {
+        Biobase::assayData(x) <- Biobase::copyEnv(Biobase::assayData(x))
+    }
+    dimnames(values) <- list(Biobase::featureNames(x), Biobase::sampleNames(x))
+    Biobase::assayDataElementReplace(x, name, values, validate = FALSE)
+}
+
+# `x` with other values in the assay at `position`, whose marks stay.
+with_values <- function(x, position, values) {
+    if (is.data.frame(x)) {
+        samples <- which(sample_columns(x))
+        for (i in seq_along(samples)) {
+            x[[samples[i]]] <- unname(values[, i])
+        }
+        return(x)
+    }
+    assays <- assay_list(x)
+    names <- dimnames(assays[[position]])
+    dimnames(values) <- if (any(lengths(names) > 0)) names
+    if (is_marked(assays[[position]])) {
+        values <- with_marks(values, marks_of(assays[[position]]))
+    }
+    switch(container_kind(x),
+        matrix = values,
+        ExpressionSet = with_assay(x, names(assays)[position], values),
+        SummarizedExperiment = with_assay(x, position, values)
+    )
+}
+
+# limma reads the assay `weights` unasked, and any weight above 0 on a fill inflates its false
+# positives. The user's own may be NA where a value was. The cells that were `remeasured` have lost
+# their weight to an earlier fill.
+with_weights <- function(x, filled, remeasured = NULL) {
+    earlier <- assay_list(x)[["weights"]]
+    if (is.null(earlier)) {
+        return(with_assay(x, "weights", 1 - filled))
+    }
+    weights <- as.matrix(earlier) + 0
+    weights[remeasured] <- 1
+    weights[filled] <- 0
+    with_assay(x, "weights", `dimnames<-`(weights, dimnames(filled)))
+}
+
+# `x` followed by these features, with no value and no annotation.
+with_features <- function(x, names) {
+    if (length(names) == 0) {
+        return(x)
+    }
+    kind <- container_kind(x)
+    rows <- c(seq_len(nrow(x)), rep(NA, length(names)))
+    added <- is.na(rows)
+    all_names <- c(rownames(assay_list(x)[[1]]), names)
+    grown <- function(values) {
+        values <- `rownames<-`(as.matrix(values)[rows, , drop = FALSE], all_names)
+        if (is.logical(values)) `[<-`(values, added, , FALSE) else values
+    }
+    if (kind == "matrix") {
+        return(grown(x))
+    }
+    if (kind == "data.frame") {
+        named <- .row_names_info(x) > 0
+        x <- `rownames<-`(x[rows, , drop = FALSE], if (named) all_names)
+        return(if (named) x else `[[<-`(x, 1, value = all_names))
+    }
+    assays <- lapply(assay_list(x), grown)
+    if (!is.null(assays[["weights"]])) {
+        assays[["weights"]][added, ] <- 1
+    }
+    table <- `rownames<-`(feature_table(x)[replace(rows, added, 1), , drop = FALSE], NULL)
+    table[] <- lapply(table, function(column) `[<-`(column, added, NA))
+    if (kind == "ExpressionSet") {
+        x@assayData <- do.call(Biobase::assayDataNew, c(Biobase::storageMode(x), assays))
+        x@featureData@data <- `rownames<-`(table, all_names)
+        return(x)
+    }
+    x <- `rownames<-`(x[replace(rows, added, 1), ], all_names)
+    if (inherits(ranges <- SummarizedExperiment::rowRanges(x), "GRanges")) {
+        nowhere <- methods::as("unknown:1-0", "GRanges")
+        ranges <- suppressWarnings(c(ranges[!added], rep(nowhere, sum(added)))) # No shared seqname.
+        SummarizedExperiment::rowRanges(x) <- stats::setNames(ranges, all_names)
+    } else if (!is.null(ranges)) {
+        ranges[added] <- methods::as(list(ranges[[1]][0]), class(ranges))
+        SummarizedExperiment::rowRanges(x) <- ranges
+    }
+    SummarizedExperiment::rowData(x) <- table
+    SummarizedExperiment::`assays<-`(x, withDimnames = FALSE, value = assays)
+}
+
+# `result` is from Changes.imputation() in Python. Its assays begin with the values and the mask.
+with_imputation <- function(x, result) {
+    x <- with_features(if (is_bioconductor(x)) x else unmarked(x), as.character(result$added))
+    assays <- result$assays
+    if (!is_bioconductor(x)) {
+        x <- with_values(x, 1, assays[[1]])
+        return(marked_as_filled(x, assays[[2]], names(assays)[2], result$metadata))
+    }
+    if (container_kind(x) == "ExpressionSet") {
+        names(assays)[1] <- names(assay_list(x))[result$source]
+    }
+    for (name in names(assays)) {
+        dimnames(assays[[name]]) <- if (any(lengths(dimnames(x)) > 0)) dimnames(x)
+        x <- with_assay(x, name, assays[[name]])
+    }
+    with_metadata(with_weights(x, assays[[2]], result$remeasured), result$metadata)
 }

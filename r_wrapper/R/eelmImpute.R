@@ -18,7 +18,8 @@
 #'   * `missing_values`: numbers that stand for a gap besides `NA`, such as `0` or `-Inf`.
 #'   * `missingness`: `"auto"` fills lower where values are missing because they are low;
 #'     `"low"` says that they are, and `"random"` never fills lower.
-#'   * `scale`: `"auto"`, `"linear"` or `"log"`, the scale to work on.
+#'   * `scale`: `"auto"`, or what the values are: `"linear"` (to be modelled as they are),
+#'     `"log"` (intensities to take logs of), `"counts"` or `"proportions"`.
 #'   * `bounds`: `"auto"`, `NULL` or `c(low, high)`, the limits of filled values.
 #'   * `max_missing`: a feature missing in more than this share of the samples stays as it is.
 #'   * `rng`: the seed. R's own random numbers are neither used nor changed.
@@ -35,12 +36,13 @@
 #'   Its features that `x` lacks are added at the end, and filled.
 #' @param features With `reference`, the names of the only features to add and fill. All others
 #'   inform them.
-#' @param key_added The stem of the new assays' names.
-#' @param details Whether to return a list with the matrices `values`, `mask`, `sd` and `weights`
-#'   and the `report`, in place of an object like `x`.
+#' @param key_added The stem of the new assays' names, in place of `eelm`.
+#' @param details Whether to return a list with the bare matrices `values`, `mask`, `sd` and
+#'   `weights` and the `report`, in place of an object like `x`.
 #' @param n_jobs The number of threads. By default one for each core.
 #'
-#' @return An object of the class of `x`; any kind of matrix gives a plain one. An ExpressionSet
+#' @return An object like `x`; any kind of matrix gives an ordinary one. A matrix or data frame
+#'   [remembers its fills][eelmFills]. An ExpressionSet
 #'   has the completed matrix in `exprs()`, a SummarizedExperiment in the assay `eelm`. Both gain
 #'   the assays `eelm_mask` (`TRUE` where filled), `eelm_sd` (a filled value's standard deviation)
 #'   and `weights`. `eelmReport()` returns the list that describes such a run: its options,
@@ -57,43 +59,104 @@
 #' @export
 eelmImpute <- function(x, ..., assay = NULL, batch_key = NULL, mask_var = NULL, mask_obs = NULL,
                        reference = NULL, features = NULL,
-                       key_added = "eelm", details = FALSE, n_jobs = NULL) {
-    if (!is.character(key_added) || length(key_added) != 1 || key_added %in% c(NA, "", "weights")) {
+                       key_added = NULL, details = FALSE, n_jobs = NULL) {
+    if (!is.null(key_added) && !(is_one_text(key_added) && key_added != "weights")) {
         fail("key_added must be one name, other than \"weights\".")
     }
-    values <- value_matrix(x, assay)
-    earlier <- earlier_fills(x, assay)
-    cohort <- reference_input(reference, features, assay)
-    result <- call_python("impute", c(common_arguments(x, values, mask_var, n_jobs), list(
-        options = as_options(...),
-        batches = sample_labels(batch_key, x, values, "batch_key"),
-        use_samples = sample_mask(mask_obs, x, values),
-        records = earlier$records,
-        key = key_added,
-        reference = cohort$arguments,
-        details = isTRUE(details) || !container_kind(x) %in% c("matrix", "data.frame")
-    )), values, matrices = c(earlier$matrices, cohort$matrices))
-    names <- dimnames(values)
-    if (length(result$added) > 0) {
-        names[[1]] <- c(names[[1]], result$added)
-        x <- if (!isTRUE(details)) with_features(x, result$added)
+    if (is.character(reference) && is.null(dim(reference))) {
+        reference <- absolute_path(reference, "reference")
+        reference <- if (grepl("[.]rds$", tolower(reference))) readRDS(reference) else reference
     }
-    result$added <- NULL
-    for (name in setdiff(names(result), "report")) {
-        dimnames(result[[name]]) <- names
+    file <- if (is_one_text(reference)) reference
+    studies <- given(
+        x = study_of(x, assay, mask_var),
+        reference = if (!is.null(reference) && is.null(file)) study_of(reference, assay)
+    )
+    result <- call_python(
+        "impute", studies,
+        options = as_options(
+            list(...), given(reference = file, key_added = key_added, n_jobs = n_jobs)
+        ),
+        annotations = as_annotations(
+            batch_key = batch_key, mask_var = mask_var, mask_obs = mask_obs
+        ),
+        features = as_names(features),
+        with_sd = isTRUE(details) || is_bioconductor(x)
+    )
+    if (isTRUE(details)) as_details(result, studies$x$outline) else with_imputation(x, result)
+}
+
+as_details <- function(result, outline) {
+    features <- outline$feature_names
+    names <- list(if (!is.null(features)) c(features, result$added), outline$sample_names)
+    matrices <- stats::setNames(result$assays[1:3], c("values", "mask", "sd"))
+    if (length(unlist(names)) > 0) {
+        matrices <- lapply(matrices, `dimnames<-`, names)
     }
-    if (!is.null(result$report) && is.character(batch_key) && length(batch_key) == 1) {
-        result$report$params$batch_key <- batch_key
-    }
-    if (isTRUE(details)) result else with_imputation(x, result, assay, key_added)
+    report <- result$metadata[[names(result$assays)[1]]]
+    c(matrices, list(weights = 1 - matrices$mask, report = report))
 }
 
 #' @rdname eelmImpute
 #' @export
 eelmReport <- function(x, key_added = "eelm") {
-    report <- metadata_of(x)[[key_added]]
+    report <- (if (is_marked(x)) marks_of(x)$metadata else metadata_of(x))[[key_added]]
     if (is.null(report)) {
         fail("This object holds no report. For a matrix or data frame, use details = TRUE.")
     }
     report
+}
+
+#' The filled cells of a matrix or data frame
+#'
+#' A matrix or data frame from [eelmImpute()] remembers which cells were filled, so that the other
+#' functions of this package do not take them for measurements. It has the attribute `eelm_fills`,
+#' and the class `eelmMatrix` or `eelmFrame` before its own.
+#'
+#' The marks follow `[`, `t()`, `cbind()`, `rbind()`, `as.data.frame()`, `as.matrix()`, renaming,
+#' functions such as `log2()`, arithmetic on a matrix, and a matrix into the assay of a Bioconductor
+#' object. Where cells have been rearranged in another way and that can be told, the functions stop.
+#'
+#' R gives no way to keep them where it builds a new object from the bare numbers: in `apply()`,
+#' `%*%`, `data.frame()`, `data.matrix()`, arithmetic on a data frame, `cbind()` or `merge()` with
+#' an unmarked data frame first, a single row or column without `drop = FALSE`, and a text file.
+#' Set the marks again after such a step, or take it before filling.
+#'
+#' @param x A matrix or data frame, with features in rows and samples in columns.
+#' @param value A logical matrix of features by samples, or `NULL` to have all cells count as
+#'   measured.
+#'
+#' @return `eelmFills()` returns a logical matrix of features by samples, `TRUE` where filled.
+#'
+#' @examplesIf hasEelm()
+#' filled <- eelmImpute(replace(volcano, c(99, 1000), NA))
+#' which(eelmFills(log2(filled)[-1, ]))
+#'
+#' ranks <- apply(filled, 2, rank)
+#' eelmFills(ranks) <- eelmFills(filled)
+#' @export
+eelmFills <- function(x) {
+    values <- plain_values(x)
+    mask <- if (is_marked(x)) checked_mask(x, values) else FALSE
+    matrix(mask, nrow(values), ncol(values), dimnames = dimnames(values))
+}
+
+#' @rdname eelmFills
+#' @export
+`eelmFills<-` <- function(x, value) { # nolint: object_name_linter.
+    shape <- dim(plain_values(x))
+    if (is.null(value)) {
+        return(unmarked(x))
+    }
+    if (!is.logical(value) || anyNA(value) || !identical(dim(value), shape)) {
+        fail("The mask must be a logical matrix of ", shape[1], " by ", shape[2], ", without NA.")
+    }
+    marked_as_filled(unmarked(x), value)
+}
+
+plain_values <- function(x) {
+    if (!is.matrix(x) && !is.data.frame(x)) {
+        fail("Give a plain matrix or data frame. A Bioconductor object has the assay eelm_mask.")
+    }
+    assay_list(x)[[1]]
 }

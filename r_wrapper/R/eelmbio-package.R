@@ -7,6 +7,7 @@
 #' ends with R. Its errors have the class `eelmError` and its warnings `eelmWarning`. Progress
 #' arrives as messages, which [suppressMessages()] hides.
 #'
+#' @importFrom methods setOldClass
 #' @importFrom stats predict
 #' @keywords internal
 #' @aliases eelmbio

@@ -1,77 +1,70 @@
-# What passes between R and Python: JSON, with numbers in raw files beside it.
-# eelm_bio/_worker/exchange.py is the other end.
+# The files in which values pass between R and Python. eelm_bio/_worker/exchange.py is the other
+# end, and describes them.
 
-to_json <- function(x) {
-    jsonlite::toJSON(x, auto_unbox = TRUE, null = "null", json_verbatim = TRUE)
+value_types <- c("NULL", "logical", "integer", "double", "character", "raw", "list")
+
+write_file <- function(value, path) {
+    file <- file(path, "wb")
+    on.exit(close(file))
+    write_value(value, file)
+    invisible()
 }
 
-# Python's JSON has words for NaN and infinity, and 17 digits keep a double exact.
-as_option <- function(value) {
-    if (length(value) > 0 && (is.list(value) || !is.null(names(value)))) {
-        return(lapply(as.list(value), as_option))
+write_value <- function(value, file) {
+    if (!typeof(value) %in% value_types) {
+        value <- NULL
     }
-    if (!is.numeric(value) && !identical(value, NA)) {
-        return(value)
+    attributes <- attributes(value)
+    attributes <- attributes[names(attributes) %in% c("names", "dim", "levels")]
+    attributes$ordered <- if (is.ordered(value)) TRUE
+    type <- typeof(value)
+    writeBin(c(match(type, value_types) - 1, length(unclass(value)), length(attributes)), file)
+    switch(type,
+        list = for (item in unclass(value)) write_value(item, file),
+        character = write_texts(as.vector(value), file),
+        write_numbers(value, file)
+    )
+    if (length(attributes) > 0) {
+        for (part in c(list(names(attributes)), attributes)) write_value(part, file)
     }
-    text <- sub("Inf", "Infinity", sprintf("%.17g", as.double(value)), fixed = TRUE)
-    text[is.na(value)] <- "NaN"
-    structure(if (length(text) == 1) text else paste0("[", toString(text), "]"), class = "json")
 }
 
-# The arguments in `...`, which Python checks, so that their defaults stand in one place.
-as_options <- function(...) {
-    options <- list(...)
-    if (sum(nzchar(names(options))) < length(options)) {
-        fail("Name each option, as in method = \"paper\".")
-    }
-    if ("layer" %in% names(options)) {
-        fail("In R, choose the matrix with assay=, not layer=.")
-    }
-    stats::setNames(lapply(options, as_option), as.character(names(options)))
-}
-
-write_request <- function(folder, job, arguments, values, model, matrices) {
-    dir.create(folder, mode = "0700")
-    if (!is.null(values)) {
-        write_values(values, file.path(folder, "values.bin"))
-    }
-    for (i in seq_along(matrices)) {
-        write_values(matrices[[i]], file.path(folder, paste0("matrix-", i, ".bin")))
-    }
-    if (!is.null(model)) {
-        arguments$model <- file.path(folder, "model.h5")
-        writeBin(model, arguments$model)
-    }
-    request <- to_json(list(
-        job = job, arguments = arguments, dim = dim(values), matrices = lapply(matrices, dim)
-    ))
-    writeLines(request, file.path(folder, "request.json"), useBytes = TRUE)
+write_texts <- function(texts, file) {
+    write_value(which(is.na(texts)), file)
+    write_value(writeBin(enc2utf8(texts), raw(), useBytes = TRUE), file)
 }
 
 # In blocks, because writeBin() copies what it is given.
-write_values <- function(values, path) {
-    file <- file(path, "wb")
-    on.exit(close(file))
-    width <- max(1, 2^17 %/% max(1, nrow(values)))
-    for (columns in split(seq_len(ncol(values)), (seq_len(ncol(values)) - 1) %/% width)) {
-        block <- as.matrix(values[, columns, drop = FALSE])
-        attributes(block) <- NULL
-        writeBin(as.double(block), file)
+write_numbers <- function(values, file, block = 2^16) {
+    for (start in (seq_len(ceiling(length(values) / block)) - 1) * block) {
+        writeBin(.subset(values, (start + 1):min(start + block, length(values))), file)
     }
 }
 
-decode <- function(record, folder) {
-    if (is.null(record)) {
-        return(NULL)
+read_file <- function(path) {
+    file <- file(path, "rb")
+    on.exit(close(file))
+    read_value(file)
+}
+
+read_value <- function(file) {
+    header <- readBin(file, "double", 3)
+    type <- value_types[header[1] + 1]
+    value <- switch(type,
+        `NULL` = NULL,
+        list = lapply(seq_len(header[2]), function(i) read_value(file)),
+        character = read_texts(file, header[2]),
+        readBin(file, type, header[2])
+    )
+    for (name in if (header[3] > 0) read_value(file)) {
+        attr(value, name) <- read_value(file)
     }
-    if (!is.null(record$items)) {
-        return(lapply(record$items, decode, folder))
-    }
-    value <- if (is.null(record$file)) {
-        as.character(record$text)
-    } else {
-        readBin(file.path(folder, record$file), record$type, record$length)
-    }
-    dim(value) <- unlist(record$dim)
     value
+}
+
+read_texts <- function(file, length) {
+    count <- read_value(file)
+    texts <- readBin(read_value(file), "character", count)
+    Encoding(texts) <- "UTF-8"
+    texts[readBin(file, "integer", length)]
 }

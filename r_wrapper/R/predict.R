@@ -8,14 +8,15 @@
 #' @param newdata The samples, in any form that [aslfnClassify()] takes, or one sample as a named
 #'   vector. Without it, the cross-validated predictions of the training samples are returned.
 #' @param type What to return.
-#' @param new_cohort Whether to align the samples, at least 10 from another site or platform, to the
+#' @param new_cohort `TRUE` aligns the samples, at least 10 from another site or platform, to the
 #'   training cohort.
 #' @param label The true classes, to score the predictions against: a column's name or a value for
 #'   each sample.
 #' @param groups Samples that count as one in the scores' intervals, such as those of one patient.
-#' @param min_overlap The least share of the model's features that `newdata` must have.
-#' @param check_scale Whether to refuse values on another scale than the training data's, and a
-#'   batch that has shifted as a whole.
+#' @param min_overlap The least share of the model's features that `newdata` must have. By default
+#'   half.
+#' @param check_scale `FALSE` accepts values on another scale than the training data's, and a batch
+#'   that has shifted as a whole.
 #' @param ... Not used.
 #'
 #' @return For `"class"` a named factor, and for `"prob"` a matrix of samples by classes. For
@@ -33,8 +34,8 @@
 #' predict(fit, ALL[1:1000, c(FALSE, TRUE)], new_cohort = TRUE, label = "lineage")
 #' @export
 predict.aslfnFit <- function(object, newdata, type = c("class", "prob", "details", "metrics"), ...,
-                             new_cohort = FALSE, label = NULL, positive = NULL, groups = NULL,
-                             report = NULL, assay = NULL, min_overlap = 0.5, check_scale = TRUE) {
+                             new_cohort = NULL, label = NULL, positive = NULL, groups = NULL,
+                             report = NULL, assay = NULL, min_overlap = NULL, check_scale = NULL) {
     type <- if (missing(type) && !is.null(label)) "metrics" else match.arg(type)
     if (...length() > 0) {
         known <- setdiff(names(formals(predict.aslfnFit)), c("object", "..."))
@@ -50,18 +51,17 @@ predict.aslfnFit <- function(object, newdata, type = c("class", "prob", "details
             fail("type = \"metrics\" needs the true classes. Give them as label.")
         }
         newdata <- if (is.vector(newdata, "numeric")) cbind(sample = newdata) else newdata
-        values <- without_filled(value_matrix(newdata, assay), newdata, assay)
-        result <- call_python("predict", c(names_for_python(values, numbered = FALSE), list(
-            new_cohort = isTRUE(new_cohort),
-            labels = sample_labels(label, newdata, values, "label"),
-            label_name = label_name(label),
-            positive = as_option(as.vector(positive)),
-            groups = sample_labels(groups, newdata, values, "groups"),
-            report = if (!is.null(report)) absolute_path(report, "report"),
-            min_overlap = as_option(min_overlap),
-            check_scale = isTRUE(check_scale)
-        )), values, object$model)
-        calls <- as_calls(result$calls, object$classes, colnames(values))
+        study <- study_of(newdata, assay)
+        result <- call_python(
+            "predict", list(x = study),
+            options = as_options(given(
+                new_cohort = new_cohort, positive = as.vector(positive),
+                report = report_path(report), min_overlap = min_overlap, check_scale = check_scale
+            )),
+            annotations = as_annotations(label = label, groups = groups),
+            model = object$model
+        )
+        calls <- as_calls(result$calls, object$classes, study$outline$sample_names)
         calls$metrics <- if (!is.null(label)) as_metrics(result$metrics, object$classes)
         attr(calls$samples, "overlap") <- result$overlap
         attr(calls$samples, "alignment") <- result$alignment
@@ -92,18 +92,16 @@ predict.aslfnFit <- function(object, newdata, type = c("class", "prob", "details
 #' matchFeatures(x, c("a", "b", "c"))
 #' @export
 matchFeatures <- function(x, reference, assay = NULL) {
-    values <- without_filled(value_matrix(x, assay), x, assay)
-    wanted <- if (inherits(reference, "aslfnFit")) {
-        call_python("model_features", list(), model = reference$model)
-    } else if (is.null(dim(reference))) {
-        as.character(reference)
-    } else {
-        rownames(reference)
-    }
-    if (is.null(rownames(values)) || is.null(wanted)) {
+    study <- study_of(x, assay)
+    model <- if (inherits(reference, "aslfnFit")) reference$model
+    wanted <- if (is.null(model)) if (is.null(dim(reference))) reference else rownames(reference)
+    if (is.null(study$outline$feature_names) || (is.null(model) && is.null(wanted))) {
         fail("Features are matched by name. Give x and reference row names.")
     }
-    names <- list(given = I(rownames(values)), wanted = I(wanted))
-    result <- call_python("match_features", names, values)
-    structure(result$values, dimnames = list(wanted, colnames(values)), overlap = result$counts)
+    result <- call_python(
+        "match_features", list(x = study),
+        features = as_names(wanted), model = model
+    )
+    names <- list(result$features, study$outline$sample_names)
+    structure(result$values, dimnames = names, overlap = result$counts)
 }

@@ -135,22 +135,37 @@ await_start <- function(worker) {
     }
 }
 
-await_reply <- function(worker, folder) {
-    worker$process$write_input(paste0(to_json(folder), "\n"))
-    if (is.na(next_word(worker$process, function(text) message(text, appendLF = FALSE)))) {
-        worker$process$wait(1000)
-        fail(
-            "Python stopped in mid-job with status ", worker$process$get_exit_status(), ". The ",
-            "usual cause is a lack of memory: free some, or choose fewer features with mask_var."
+# Sends the assays that Python asks for, until it is done. Returns the error that kept R from it.
+await_reply <- function(worker, folder, studies) {
+    say <- function(line) worker$process$write_input(paste0(line, "\n"))
+    say(paste(charToRaw(enc2utf8(folder)), collapse = ""))
+    problem <- NULL
+    repeat {
+        said <- next_word(worker$process, function(text) message(text, appendLF = FALSE))
+        if (is.na(said)) {
+            worker$process$wait(1000)
+            fail(
+                "Python stopped in mid-job with status ", worker$process$get_exit_status(), ". ",
+                "The usual cause is a lack of memory: free some, or take fewer features."
+            )
+        }
+        words <- strsplit(said, " ", fixed = TRUE)[[1]]
+        if (words[1] != "send") {
+            return(problem)
+        }
+        assays <- unname(studies[[words[2]]]$assays[as.integer(words[-(1:2)])])
+        problem <- tryCatch(
+            write_file(lapply(assays, dense_assay), file.path(folder, "assays")),
+            error = identity
         )
+        say(if (is.null(problem)) "sent" else "failed")
     }
-    jsonlite::read_json(file.path(folder, "reply.json"))
 }
 
-# Runs a job of eelm_bio._worker.jobs. A raw `model` reaches it as the path of a file, and the
-# named list of further `matrices` as a dictionary.
-call_python <- function(job, arguments, values = NULL, model = NULL, matrices = list()) {
-    force(arguments)
+# Runs a job of eelm_bio._worker.jobs on the named `studies`, which come from study_of().
+call_python <- function(job, studies = list(), ...) {
+    request <- given(job = job, studies = lapply(studies, `[[`, "outline"), ...)
+    request <- request[lengths(request) > 0 | names(request) == "features"]
     folder <- tempfile("eelmbio", tempdir(check = TRUE))
     worker <- current_worker(chosen_python())
     reply <- NULL
@@ -158,18 +173,22 @@ call_python <- function(job, arguments, values = NULL, model = NULL, matrices = 
         if (is.null(reply)) stop_worker()
         unlink(folder, recursive = TRUE)
     })
-    write_request(folder, job, arguments, values, model, matrices)
+    dir.create(folder, mode = "0700")
+    write_file(request, file.path(folder, "request"))
     if (is.null(worker$last_used)) {
         await_start(worker)
     }
-    reply <- await_reply(worker, folder)
+    problem <- await_reply(worker, folder, studies)
+    reply <- read_file(file.path(folder, "reply"))
     worker$last_used <- Sys.time()
-    value <- decode(reply$value, folder)
+    if (!is.null(problem)) {
+        stop(problem)
+    }
     for (text in reply$warnings) {
         warning(warningCondition(text, class = "eelmWarning"))
     }
     if (!is.null(reply$error)) {
         fail(reply$error)
     }
-    value
+    read_file(file.path(folder, "value"))
 }

@@ -28,7 +28,7 @@ to the samples by name. Samples with \code{NA} are classified by the final model
 \item{...}{Named options:
 \itemize{
 \item \code{max_features}: choose a signature of at most this many features, anew in each fold.
-\item \code{scale}: \code{"auto"} models raw intensities as logs; or \code{"linear"} or \code{"log"}.
+\item \code{scale}: as for \code{\link[=eelmImpute]{eelmImpute()}}. \code{"auto"} models raw intensities as logs.
 \item \code{cv}: the number of folds.
 \item \code{method}: \code{"auto"} or \code{"paper"}.
 \item \code{alpha}: the level of the feature filter.
@@ -76,8 +76,7 @@ the folds chose each, its \code{stability}, and the accuracy \code{by_size}.
 Filters the features by Goodman and Kruskal's gamma, builds a hidden layer from them and fits
 the output weights by ridge regression. Every step is repeated within each fold, so the
 accuracy is an honest one. Gaps need not be filled first, and should not be: filling would let
-the test samples inform the training ones. Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled in a Bioconductor
-object count as gaps.
+the test samples inform the training ones. Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled count as gaps.
 }
 \examples{
 \dontshow{if (hasEelm() && requireNamespace("ALL", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

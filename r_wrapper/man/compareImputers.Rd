@@ -52,7 +52,7 @@ the attribute \code{verdict}.
 \description{
 Hides observed values, has each method fill them, and scores the result by its normalised root
 mean squared error (NRMSE). Printing the result leads with the verdict in plain words.
-Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled in a Bioconductor object count as gaps.
+Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled count as gaps.
 }
 \examples{
 \dontshow{if (hasEelm() && requireNamespace("Biobase", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -14,7 +14,7 @@ eelmImpute(
   mask_obs = NULL,
   reference = NULL,
   features = NULL,
-  key_added = "eelm",
+  key_added = NULL,
   details = FALSE,
   n_jobs = NULL
 )
@@ -34,7 +34,8 @@ feature annotations, as are whole numbers beside samples that have fractions.}
 \item \code{missing_values}: numbers that stand for a gap besides \code{NA}, such as \code{0} or \code{-Inf}.
 \item \code{missingness}: \code{"auto"} fills lower where values are missing because they are low;
 \code{"low"} says that they are, and \code{"random"} never fills lower.
-\item \code{scale}: \code{"auto"}, \code{"linear"} or \code{"log"}, the scale to work on.
+\item \code{scale}: \code{"auto"}, or what the values are: \code{"linear"} (to be modelled as they are),
+\code{"log"} (intensities to take logs of), \code{"counts"} or \code{"proportions"}.
 \item \code{bounds}: \code{"auto"}, \code{NULL} or \code{c(low, high)}, the limits of filled values.
 \item \code{max_missing}: a feature missing in more than this share of the samples stays as it is.
 \item \code{rng}: the seed. R's own random numbers are neither used nor changed.
@@ -59,15 +60,16 @@ Its features that \code{x} lacks are added at the end, and filled.}
 \item{features}{With \code{reference}, the names of the only features to add and fill. All others
 inform them.}
 
-\item{key_added}{The stem of the new assays' names.}
+\item{key_added}{The stem of the new assays' names, in place of \code{eelm}.}
 
-\item{details}{Whether to return a list with the matrices \code{values}, \code{mask}, \code{sd} and \code{weights}
-and the \code{report}, in place of an object like \code{x}.}
+\item{details}{Whether to return a list with the bare matrices \code{values}, \code{mask}, \code{sd} and
+\code{weights} and the \code{report}, in place of an object like \code{x}.}
 
 \item{n_jobs}{The number of threads. By default one for each core.}
 }
 \value{
-An object of the class of \code{x}; any kind of matrix gives a plain one. An ExpressionSet
+An object like \code{x}; any kind of matrix gives an ordinary one. A matrix or data frame
+\link[=eelmFills]{remembers its fills}. An ExpressionSet
 has the completed matrix in \code{exprs()}, a SummarizedExperiment in the assay \code{eelm}. Both gain
 the assays \code{eelm_mask} (\code{TRUE} where filled), \code{eelm_sd} (a filled value's standard deviation)
 and \code{weights}. \code{eelmReport()} returns the list that describes such a run: its options,

@@ -26,7 +26,8 @@ samples in columns. The numeric columns of a data frame are samples, and the oth
 feature annotations, as are whole numbers beside samples that have fractions.}
 
 \item{group}{What to test: a column's name or a value for each sample. Groups are compared in
-all pairs, each against an earlier level. Numbers with more than two values get a slope.}
+all pairs, each against an earlier level. Continuous numbers, such as ages, get a slope.
+A named vector is matched to the samples by name.}
 
 \item{...}{Named options:
 \itemize{
@@ -40,7 +41,7 @@ all pairs, each against an earlier level. Numbers with more than two values get 
 \item \code{missing_values}: numbers that stand for a gap besides \code{NA}.
 }}
 
-\item{covariates}{Columns' names, or a data frame with a row for each sample, to allow for.}
+\item{covariates}{Columns' names, or a data frame that is joined as \code{samples} is, to allow for.}
 
 \item{design}{A formula such as \code{~ genotype * treatment}, over the samples' columns.}
 
@@ -49,11 +50,12 @@ each sample. By default the column that \code{\link[=eelmImpute]{eelmImpute()}} 
 
 \item{replicate_key}{Likewise. Samples that share a value are one biological unit.}
 
-\item{samples}{A data frame with a row for each sample, in place of the object's own. Row names
-are matched to the samples' names.}
+\item{samples}{A data frame with a row for each sample, in place of the object's own. It is
+joined by its row names, or by the column that holds the samples' names, and by position only
+if it or \code{x} has no names. Names that do not match are an error.}
 
-\item{assay}{The name or position of the assay to use. By default \code{exprs}, or else the first.
-A mask, an sd or \code{weights} is never taken for the data.}
+\item{assay}{The name or position of the assay to test. By default the filled one, unless the
+assay that it came from has changed since; otherwise \code{exprs}, or else the first.}
 
 \item{mask_obs}{The samples to use: a logical column's name or a logical vector.}
 
@@ -77,8 +79,8 @@ gaps as evidence as far as the data show that low values go missing. A feature t
 lacks is tested too. The result is that of \code{eelm_bio.tl.differential_test} in Python.
 }
 \details{
-Nothing needs filling first. Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled in a Bioconductor object count
-as gaps. A matrix or data frame does not record its fills, so pass it with its gaps.
+Nothing needs filling first. Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled count as gaps, also in
+\link[=eelmFills]{a matrix or data frame}.
 }
 \examples{
 \dontshow{if (hasEelm() && requireNamespace("Biobase", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

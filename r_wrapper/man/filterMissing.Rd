@@ -6,10 +6,10 @@
 \usage{
 filterMissing(
   x,
-  min_valid = 2,
+  min_valid = NULL,
   group = NULL,
-  mode = "any",
-  missing_values = NA,
+  mode = NULL,
+  missing_values = NULL,
   assay = NULL
 )
 }
@@ -18,11 +18,12 @@ filterMissing(
 samples in columns. The numeric columns of a data frame are samples, and the others are
 feature annotations, as are whole numbers beside samples that have fractions.}
 
-\item{min_valid}{The number of values that a feature needs or, if below 1, the share of samples.}
+\item{min_valid}{The number of values that a feature needs or, if below 1, the share of samples.
+By default 2.}
 
 \item{group}{The groups: a column's name or a value for each sample. By default there is one.}
 
-\item{mode}{\code{"any"}: in at least one group. \code{"all"}: in each group.}
+\item{mode}{\code{"any"}, the default: in at least one group. \code{"all"}: in each group.}
 
 \item{missing_values}{Numbers that stand for a gap besides \code{NA}.}
 
@@ -34,7 +35,7 @@ The rows of \code{x} that are kept.
 }
 \description{
 With \code{group}, a feature stays if one group has enough measured values, so one that is off in the
-other groups is kept. Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled in a Bioconductor object do not count.
+other groups is kept. Cells that \code{\link[=eelmImpute]{eelmImpute()}} has filled do not count.
 }
 \examples{
 \dontshow{if (hasEelm()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -6,8 +6,8 @@
 \usage{
 normalizeSamples(
   x,
-  scale = "auto",
-  missing_values = NA,
+  scale = NULL,
+  missing_values = NULL,
   assay = NULL,
   mask_obs = NULL,
   mask_var = NULL
@@ -18,7 +18,8 @@ normalizeSamples(
 samples in columns. The numeric columns of a data frame are samples, and the others are
 feature annotations, as are whole numbers beside samples that have fractions.}
 
-\item{scale}{\code{"log"} and \code{"counts"} divide by a factor, and \code{"linear"} subtracts an offset.}
+\item{scale}{\code{"log"} and \code{"counts"} divide by a factor, and \code{"linear"} subtracts an offset.
+By default the values decide.}
 
 \item{missing_values}{Numbers that stand for a gap besides \code{NA}. They stay as they are.}
 

@@ -9,14 +9,14 @@
   newdata,
   type = c("class", "prob", "details", "metrics"),
   ...,
-  new_cohort = FALSE,
+  new_cohort = NULL,
   label = NULL,
   positive = NULL,
   groups = NULL,
   report = NULL,
   assay = NULL,
-  min_overlap = 0.5,
-  check_scale = TRUE
+  min_overlap = NULL,
+  check_scale = NULL
 )
 }
 \arguments{
@@ -29,7 +29,7 @@ vector. Without it, the cross-validated predictions of the training samples are 
 
 \item{...}{Not used.}
 
-\item{new_cohort}{Whether to align the samples, at least 10 from another site or platform, to the
+\item{new_cohort}{\code{TRUE} aligns the samples, at least 10 from another site or platform, to the
 training cohort.}
 
 \item{label}{The true classes, to score the predictions against: a column's name or a value for
@@ -44,10 +44,11 @@ each sample.}
 \item{assay}{The name or position of the assay to use. By default \code{exprs}, or else the first.
 A mask, an sd or \code{weights} is never taken for the data.}
 
-\item{min_overlap}{The least share of the model's features that \code{newdata} must have.}
+\item{min_overlap}{The least share of the model's features that \code{newdata} must have. By default
+half.}
 
-\item{check_scale}{Whether to refuse values on another scale than the training data's, and a
-batch that has shifted as a whole.}
+\item{check_scale}{\code{FALSE} accepts values on another scale than the training data's, and a batch
+that has shifted as a whole.}
 }
 \value{
 For \code{"class"} a named factor, and for \code{"prob"} a matrix of samples by classes. For

@@ -119,9 +119,34 @@ def test_blanks_are_left_out_and_gaps_are_filled_low(r):
     x = r("local({x <- small; x$real <- seq_len(ncol(x)) > 2; x})")
     r.check(
         "identical(exprs(low)[, 1:2], exprs(small)[, 1:2])",
-        "isTRUE(all.equal(exprs(low)[, -(1:2)], alone, tolerance = 1e-6))",
+        "isTRUE(all.equal(alone, exprs(low)[, -(1:2)], tolerance = 1e-6))",
         "mean(alone) < mean(random)",
         low=eb.r.eelm_impute(x, mask_obs="real", missingness="low"),
         alone=eb.r.eelm_impute(r("exprs(small)[, -(1:2)]"), missingness="low"),
         random=eb.r.eelm_impute(r("exprs(small)[, -(1:2)]"), missingness="random"),
     )
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "log2(x)[300:2, -1]",
+        "t(t(x))",
+        "cbind(x[, 21:40], x[, 1:20])",
+        "as.data.frame(x)[-1, 9:1]",
+        "ExpressionSet(x)",
+        "SummarizedExperiment(list(log = x))[-1, ]",
+    ],
+)
+def test_a_filled_matrix_remembers_its_fills(r, edit):
+    edited = r(edit, x=eb.r.eelm_impute(r("exprs(small)")))
+    gaps = np.isnan(eb.r.to_anndata(r(edit, x=r("exprs(small)"))).X)
+    np.testing.assert_array_equal(eb.r.to_anndata(edited).layers["eelm_mask"], gaps)
+    again = eb.r.to_anndata(eb.r.eelm_impute(edited))
+    np.testing.assert_array_equal(again.layers["eelm_mask"], gaps)
+
+
+def test_marks_that_no_longer_fit_are_an_error(r):
+    moved = r("x[] <- x[300:1, ]; x", x=eb.r.eelm_impute(r("exprs(small)")))
+    with pytest.raises(ValueError, match="rearranged"):
+        eb.r.eelm_impute(moved)

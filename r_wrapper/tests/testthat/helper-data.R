@@ -18,6 +18,10 @@ as_summarized <- function(...) {
     SummarizedExperiment::SummarizedExperiment(list(...), colData = pData(small))
 }
 
+counted_as_gaps <- function(x, assay = NULL) {
+    is.na(matchFeatures(x, rownames(x), assay))
+}
+
 # Runs `code` on `adata` with the public Python functions, and returns the doubles in `result`.
 in_python <- function(code, x = small) {
     folder <- withr::local_tempdir()

@@ -7,8 +7,8 @@ test_that("a fit equals Python's, and models pass both ways", {
     saveModel(fit, from_r)
     expected <- in_python(c(
         "eb.tl.aslfn_classify(adata, 'lineage')",
-        sprintf("eb.io.save_model(adata, %s)", to_json(from_python)),
-        sprintf("eb.tl.aslfn_predict(adata, %s, key_added='r')", to_json(from_r)),
+        sprintf("eb.io.save_model(adata, %s)", deparse(from_python)),
+        sprintf("eb.tl.aslfn_predict(adata, %s, key_added='r')", deparse(from_r)),
         "result = [*adata.obsm['aslfn_proba'].T.flat, *adata.var['aslfn_gamma']]",
         "result += [*adata.obsm['r_proba'].T.flat]"
     ))

@@ -57,3 +57,44 @@ test_that("samples are normalised and features filtered as in Python", {
     kept <- filterMissing(eelmImpute(small), 20, "lineage")
     expect_identical(featureNames(kept), names(which(colSums(valid == 20) > 0)))
 })
+
+test_that("sheets, covariates and named vectors are joined by name, or refused", {
+    sheet <- data.frame(run = colnames(gappy), arm = small$lineage, dose = sin(1:40))
+    expected <- eelmTest(gappy, sheet$arm, covariates = sheet["dose"])
+    shuffled <- sheet[withr::with_seed(1, sample(40)), ]
+    renumbered <- `rownames<-`(shuffled, NULL)
+    named <- `rownames<-`(shuffled[-1], shuffled$run)
+    for (each in list(shuffled, renumbered, named, S4Vectors::DataFrame(renumbered))) {
+        expect_identical(eelmTest(gappy, "arm", covariates = "dose", samples = each), expected,
+            ignore_attr = "steps"
+        )
+    }
+    arm <- stats::setNames(shuffled$arm, shuffled$run)
+    for (each in list(renumbered[-2], named["dose"])) {
+        expect_identical(eelmTest(gappy, arm, covariates = each), expected)
+    }
+    by_position <- eelmTest(unname(gappy), "arm", covariates = "dose", samples = sheet)
+    expect_identical(by_position$pvalue, expected$pvalue)
+
+    renumbered$run[3] <- "typo"
+    expect_error(eelmTest(gappy, "arm", samples = renumbered), "typo")
+    renumbered$run <- paste0("other", 1:40)
+    expect_error(eelmTest(gappy, "arm", samples = renumbered), "other1")
+    expect_error(eelmTest(gappy, stats::setNames(arm, renumbered$run)), "other1.*unname")
+    expect_error(eelmTest(gappy, arm, mask_var = c(a = TRUE, b = FALSE)), "names of mask_var")
+})
+
+test_that("the test takes the assay and the batches that Python takes", {
+    x <- as_summarized(other = 0 * gappy + truth[300:1, ], log = gappy)
+    x$plate <- rep(c("a", "b"), 20)
+    expected <- eelmTest(x, "lineage", assay = "log", batch_key = "plate")$pvalue
+    expect_equal(eelmTest(eelmImpute(x, assay = 2, batch_key = "plate"), "lineage")$pvalue, expected)
+    unrecorded <- eelmImpute(x, assay = "log", batch_key = x$plate)
+    expect_equal(eelmTest(unrecorded, "lineage")$pvalue, eelmTest(small, "lineage")$pvalue)
+})
+
+test_that("logical groups keep R's spelling", {
+    expect_identical(eelmTest(gappy, small$lineage == "T")$contrast[1], "TRUE vs FALSE")
+    reversed <- eelmTest(gappy, small$lineage == "T", reference = TRUE)
+    expect_identical(reversed$contrast[1], "FALSE vs TRUE")
+})

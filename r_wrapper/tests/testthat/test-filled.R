@@ -1,21 +1,20 @@
 gaps <- is.na(gappy)
 filled_set <- eelmImpute(small)
 filled_se <- eelmImpute(as_summarized(log = gappy))
-counted_as_gaps <- function(x, assay = NULL) is.na(without_filled(value_matrix(x, assay), x, assay))
 
 test_that("a mask, an sd or weights are never the data", {
     x <- methods::as(filled_set, "SummarizedExperiment")
     SummarizedExperiment::assays(x) <- SummarizedExperiment::assays(x)[
         c("eelm_mask", "weights", "eelm_sd", "exprs")
     ]
-    expect_identical(value_matrix(x, NULL), exprs(filled_set))
+    expect_identical(matchFeatures(x, x), gappy, ignore_attr = "overlap")
     expect_identical(counted_as_gaps(x), gaps)
     expect_error(aslfnClassify(x, "lineage", assay = "eelm_mask"), "holds no data.*'exprs'")
 })
 
 test_that("our own fills are filled afresh, under any key", {
     again <- eelmImpute(filled_set, rng = 3, key_added = "again")
-    expect_identical(exprs(again), eelmImpute(gappy, rng = 3))
+    expect_identical(exprs(again), unmarked(eelmImpute(gappy, rng = 3)))
     expect_identical(assayData(again)$again_mask, gaps)
 })
 
@@ -57,9 +56,9 @@ test_that("samples outside mask_obs come back as they were", {
     x$plate <- ifelse(x$real, "a", NA)
     result <- exprs(eelmImpute(x, mask_obs = "real", batch_key = "plate"))
     expect_true(identical(result[, 1:3], gappy[, 1:3]))
-    expect_equal(result[, -(1:3)], eelmImpute(gappy[, -(1:3)]), tolerance = 1e-6)
+    expect_equal(result[, -(1:3)], unmarked(eelmImpute(gappy[, -(1:3)])), tolerance = 1e-6)
     expect_error(eelmImpute(x, batch_key = "plate"), "no batch for 3 samples")
-    expect_error(eelmImpute(x, mask_obs = "plate"), "TRUE or FALSE for each sample")
+    expect_error(eelmImpute(x, mask_obs = "plate"), "TRUE or FALSE for each of the 40 samples")
 })
 
 test_that("missingness = \"low\" fills lower", {

@@ -10,10 +10,11 @@ test_that("values and error bars equal Python's, bit for bit", {
     expect_identical(c(filled$values, filled$sd, paper), expected)
 })
 
-test_that("a matrix comes back plain, and nearer the truth than its row means", {
+test_that("a matrix comes back with its marks, and nearer the truth than its row means", {
     result <- eelmImpute(gappy)
     gaps <- is.na(gappy)
-    expect_identical(attributes(result), attributes(gappy))
+    expect_identical(attributes(unmarked(result)), attributes(gappy))
+    expect_identical(eelmFills(result), gaps)
     expect_identical(result[!gaps], gappy[!gaps])
     error <- function(guess) sqrt(mean((guess - truth)[gaps]^2))
     expect_lt(error(result), 0.8 * error(rowMeans(gappy, na.rm = TRUE)))
@@ -37,9 +38,9 @@ test_that("a data frame keeps its other columns", {
     table <- data.frame(id = rownames(gappy), gappy, note = "x", check.names = FALSE)
     result <- eelmImpute(table)
     expect_identical(result[c("id", "note")], table[c("id", "note")])
-    expect_identical(as.matrix(result[colnames(gappy)]), filled$values)
+    expect_identical(unmarked(as.matrix(result[colnames(gappy)])), filled$values)
     coded <- eelmImpute(cbind(table, entrez = c(NA, 102:400)))
-    expect_identical(coded, cbind(result, entrez = c(NA, 102:400)))
+    expect_identical(unmarked(coded), unmarked(cbind(result, entrez = c(NA, 102:400))))
     table[[2]] <- ifelse(is.na(table[[2]]), "Filtered", table[[2]])
     expect_error(eelmImpute(table), "numbers as text: '01005'")
 })
@@ -55,7 +56,7 @@ test_that("an ExpressionSet gains assays and keeps all else", {
     }
     assays <- assayData(result)
     expect_identical(assays$se.exprs, assayData(x)$se.exprs)
-    expect_identical(assays$exprs, eelmImpute(exprs(x)))
+    expect_identical(assays$exprs, unmarked(eelmImpute(exprs(x))))
     expect_identical(assays$eelm_mask, is.na(exprs(x)))
     expect_identical(assays$eelm_sd > 0, assays$eelm_mask)
     expect_identical(eelmReport(result)$n_filled, sum(is.na(exprs(x))))
@@ -110,15 +111,15 @@ test_that("limma keeps its false-positive rate beside real effects", {
 })
 
 test_that("options reach Python in R's spelling", {
-    expect_identical(eelmImpute(replace(gappy, is.na(gappy), -Inf), missing_values = c(-Inf, 0)),
-        filled$values
-    )
-    expect_identical(eelmImpute(gappy, missing_values = NA), filled$values)
+    values <- function(...) unmarked(eelmImpute(...))
+    logged <- replace(gappy, is.na(gappy), -Inf)
+    expect_identical(values(logged, missing_values = c(-Inf, 0)), filled$values)
+    expect_identical(values(gappy, missing_values = NA), filled$values)
     expect_equal(max(eelmImpute(gappy, bounds = c(NA, 6))[is.na(gappy)]), 6)
-    expect_identical(eelmImpute(gappy, bounds = NULL), eelmImpute(gappy, bounds = c(-Inf, Inf)))
+    expect_identical(values(gappy, bounds = NULL), values(gappy, bounds = c(-Inf, Inf)))
     expect_identical(
         exprs(eelmImpute(small, batch_key = "lineage")),
-        eelmImpute(gappy, batch_key = small$lineage)
+        values(gappy, batch_key = small$lineage)
     )
 })
 
@@ -126,7 +127,7 @@ test_that("masked and flagged features are left alone", {
     x <- small
     fData(x)$decoy <- seq_len(nrow(x)) <= 50
     result <- exprs(eelmImpute(x))
-    expect_identical(result, eelmImpute(gappy, mask_var = !fData(x)$decoy))
+    expect_identical(result, unmarked(eelmImpute(gappy, mask_var = !fData(x)$decoy)))
     expect_true(identical(result[1:50, ], gappy[1:50, ]))
     expect_false(anyNA(result[-(1:50), ]))
 })

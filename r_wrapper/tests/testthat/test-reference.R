@@ -48,7 +48,7 @@ test_that("only the named features are added and filled", {
     result <- eelmImpute(gappy[-lacking, 1:3], reference = cohort, features = clock)
     expect_identical(rownames(result)[-(1:250)], clock[-1])
     expect_identical(is.na(result[2:250, ]), is.na(gappy[2:250, 1:3]))
-    expect_error(eelmImpute(gappy, features = clock), "needs a reference")
+    expect_error(eelmImpute(gappy, features = clock), "needs reference")
 })
 
 test_that("the reference may be a file", {
@@ -58,7 +58,7 @@ test_that("the reference may be a file", {
     saveRDS(cohort, object)
     for (path in c(table, object)) {
         result <- eelmImpute(gappy[-lacking, 1:3], reference = path)
-        expect_equal(result, expected$values, tolerance = 1e-5)
+        expect_equal(unmarked(result), expected$values, tolerance = 1e-5)
     }
     rownames(cohort) <- paste0("other", 1:300)
     expect_error(eelmImpute(gappy, reference = cohort), "^None of the reference's")

@@ -1,7 +1,7 @@
-"""From AnnData to R's containers."""
+"""R's containers as AnnData, and back. `convert.R` takes them apart and assembles them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,103 @@ from eelm_bio._slots.filled import (
     savable_masks,
 )
 from eelm_bio._slots.lookup import check_anndata, dense_matrix, stored_matrix
+from eelm_bio._slots.names import mask_name
+from eelm_bio._slots.values import KEY as VALUES_KEY
+from eelm_bio._worker.assays import Choice, choose_assays
+from eelm_bio._worker.study import as_column
 
-from ._session import call, for_user
-from ._to_anndata import FORMAT_VERSION, ORIGIN
-from ._to_r import left_behind, named_list, to_r
+from ._session import call, check_r_object, for_user
+from ._values import left_behind, named_list, strings, to_python, to_r
 
 BIOCONDUCTOR = ("ExpressionSet", "SummarizedExperiment")
+# uns[ORIGIN] holds what AnnData has no slot for, and the notes that restore R's types.
+ORIGIN = "r_object"
+FORMAT_VERSION = 1
+
+Chooser = Callable[[list[str], Mapping[str, Any], Any], Choice]
+
+
+def to_anndata(r_object: Any, *, assay: str | None = None) -> AnnData:
+    """Copy an R container of features by samples into an AnnData of samples by features.
+
+    Whatever cannot cross, such as a list column, is named in a warning. The result can be
+    written to h5ad, and :func:`to_expressionset` or :func:`to_summarizedexperiment` restores
+    R's types from it.
+
+    Parameters
+    ----------
+    r_object
+        An ExpressionSet, SummarizedExperiment, SingleCellExperiment, matrix or data frame, as
+        rpy2 holds it. A data frame's numeric columns are its samples.
+    assay
+        The assay that becomes `X`. By default `exprs`, or else the first.
+
+    Returns
+    -------
+    AnnData
+        With the other assays in `layers`, sample and feature annotations in `obs` and `var`,
+        `reducedDims` in `obsm`, `rowRanges` in `varm`, `metadata` in `uns`, and column
+        descriptions, `annotation` and `experimentData` in `uns["r_object"]["about"]`.
+    """
+    contents, choice = _contents(r_object, assay, choose_assays)
+    others = [at for at in range(len(contents[0])) if at != choice.source]
+    parts, note = to_python(call("take_apart", r_object, contents, _from_1(choice.source, *others)))
+    main, *layers = parts["assays"]
+    obs, var = parts["samples"], parts["features"]
+    origin = {
+        "format_version": FORMAT_VERSION,
+        "kind": parts["kind"],
+        "main_assay": main,
+        "about": parts["about"],
+        "notes": json.dumps(note["items"]),
+    }
+    return AnnData(
+        parts["assays"][main].T,
+        obs=obs,
+        var=var,
+        layers={name: parts["assays"][name].T for name in layers},
+        obsm=_aligned(parts["obsm"], obs.index),
+        varm=_aligned(parts["varm"], var.index),
+        uns=parts["metadata"] | {ORIGIN: origin},
+    )
+
+
+def for_tool(r_object: Any, assay: Any, choose: Chooser = choose_assays) -> tuple[AnnData, Choice]:
+    """Only the two tables and the assays that a tool needs. The rest stays in R."""
+    contents, choice = _contents(r_object, assay, choose)
+    taken = call("take_apart", r_object, contents, _from_1(*choice.needed), True, quiet=True)
+    parts, note = to_python(taken)
+    for part in ("samples", "features"):  # Nothing is stored, so "ER/PR" may keep its name.
+        parts[part].columns = [item["name"] for item in note["items"][part]["items"].values()]
+    obs = parts["samples"]
+    for at in np.flatnonzero(obs.dtypes == np.float64):
+        obs.isetitem(at, as_column(obs.iloc[:, at].to_numpy()))
+    slots = choice.slots([values.T for values in parts["assays"].values()])
+    return AnnData(obs=obs, var=parts["features"], uns=parts["metadata"], **slots), choice
+
+
+def is_bioconductor(r_object: Any) -> bool:
+    check_r_object(r_object)
+    return bool(call("is_bioconductor", r_object)[0])
+
+
+def _contents(r_object: Any, assay: Any, choose: Chooser) -> tuple[Any, Choice]:
+    check_r_object(r_object)
+    contents = call("contents_of", r_object)
+    names, metadata = call("outline_of", contents)
+    uns = to_python(call("plain", metadata, "metadata", quiet=True))[0]
+    return contents, choose(list(map(str, strings(names))), uns, assay)
+
+
+def _from_1(*positions: int) -> Any:
+    return to_r([at + 1 for at in positions], {}, "assays")
+
+
+def _aligned(entries: dict[str, Any], index: pd.Index) -> dict[str, Any]:
+    return {
+        key: entry.set_axis(index) if isinstance(entry, pd.DataFrame) else entry
+        for key, entry in entries.items()
+    }
 
 
 def to_expressionset(adata: AnnData, *, layer: str | None = None) -> Any:
@@ -123,13 +214,23 @@ def assemble(adata: AnnData, kind: str, layer: str | None) -> Any:
     }
     converted["assays"] = to_r(assays, assay_notes, "layers")
     container = call("assemble", kind, named_list(converted))
-    if kind in BIOCONDUCTOR and (key := imputation_key(adata, layer)) is not None:
-        # An ExpressionSet's weights are those of `exprs`. Elsewhere they go with the filled assay.
-        weighed = key if kind != "ExpressionSet" and key in adata.layers else layer
-        filled = filled_in(adata, weighed)
-        if filled.any() or weighed == key:
-            container = call("with_weights", container, to_r(1.0 - filled.T, {}, "weights"))
-    return container
+    return _with_fills(container, adata, kind, layer)
+
+
+def _with_fills(container: Any, adata: AnnData, kind: str, layer: str | None) -> Any:
+    """With weights for limma, or with the marks that a plain matrix or data frame can carry."""
+    if (key := imputation_key(adata, layer)) is None:
+        return container
+    # An ExpressionSet's weights are those of `exprs`. Elsewhere they go with the filled assay.
+    weighed = key if kind == "SummarizedExperiment" and key in adata.layers else layer
+    filled = filled_in(adata, weighed)
+    mask = to_r(filled.T, {}, "mask")
+    if kind in BIOCONDUCTOR:
+        return (
+            call("with_weights", container, mask) if filled.any() or weighed == key else container
+        )
+    ours = {name: adata.uns[name] for name in (key, VALUES_KEY) if name in adata.uns}
+    return call("marked_as_filled", container, mask, mask_name(key), to_r(ours, {}, "uns"))
 
 
 def _take(entries: dict[str, Any], keys: list[str]) -> dict[str, Any]:

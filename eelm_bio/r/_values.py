@@ -1,4 +1,9 @@
-"""Python values as plain R values. A note from `_to_python` is followed where it still fits."""
+"""Plain R values as Python values that h5ad can store, and back.
+
+Each comes to Python with a note, which holds what that form drops: R's type and attributes, and
+the order and true names of a list's items. On the way back a note is followed where it still fits.
+rpy2's own converters are not used, because they turn NA into numbers and strings.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,11 +13,140 @@ import pandas as pd
 from scipy import sparse
 
 from eelm_bio._runtime.messages import warn
-from eelm_bio._worker.missing import with_r_missing
+from eelm_bio._worker.exchange import NA_INTEGER, quieten, with_r_missing
 
-from . import _dates
 from ._session import call, rinterface
-from ._to_python import NA_INTEGER, Note
+
+Note = dict[str, Any]
+DATE_CLASSES = ("Date", "POSIXct")
+
+_TYPES = {"LGLSXP": "logical", "INTSXP": "integer", "REALSXP": "double", "STRSXP": "character"}
+
+
+# From R
+
+
+def to_python(value: Any) -> tuple[Any, Note]:
+    kind = value.typeof.name
+    if kind == "NILSXP":
+        return None, {}
+    if kind == "S4SXP":
+        return _read_sparse(value), {}
+    if kind == "VECSXP":
+        return _read_table(value) if "data.frame" in value.rclass else _read_items(value)
+    vector, note = _read_vector(value)
+    return vector[0] if note["scalar"] else vector, note
+
+
+def strings(vector: Any) -> list[str | None]:
+    missing = rinterface().NA_Character
+    return [None if text is missing else text for text in vector]
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    return {name: value.do_slot(name) for name in value.list_attrs()}
+
+
+def _storable_keys(names: list[str | None]) -> list[str]:
+    """Unique keys without '/'. Names that will do as they are keep their place."""
+    fit = {name for name in names if name and "/" not in name and name not in (".", "_index")}
+    keys: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        key = (name or str(position)).replace("/", "_")
+        while key in keys or key in (".", "_index") or (key in fit and key != name):
+            key += "_"
+        keys[key] = None
+    return list(keys)
+
+
+def _read_items(value: Any, convert: Any = to_python) -> tuple[dict[str, Any], Note]:
+    named = _attributes(value).get("names")
+    names: list[Any] = [None] * len(value) if named is None else strings(named)
+    items, notes = {}, {}
+    for key, name, item in zip(_storable_keys(names), names, value, strict=True):
+        items[key], note = convert(item)
+        notes[key] = note | {"name": name}
+    return items, {"items": notes, "named": named is not None}
+
+
+def _read_table(value: Any) -> tuple[pd.DataFrame, Note]:
+    columns, note = _read_items(value, _read_vector)
+    rows = value.do_slot("row.names")
+    numbered = rows.typeof.name != "STRSXP"
+    names = range(len(rows)) if numbered else strings(rows)
+    index = pd.Index(["NA" if name is None else str(name) for name in names], dtype=object)
+    return pd.DataFrame(columns, index=index), note | {"numbered": numbered}
+
+
+def _read_sparse(value: Any) -> sparse.csc_matrix:
+    data, rows, starts = (_read_vector(value.do_slot(slot))[0] for slot in "xip")
+    if isinstance(data, pd.arrays.BooleanArray):
+        data = data.to_numpy(float, na_value=np.nan)
+    return sparse.csc_matrix((data, rows, starts), shape=tuple(value.do_slot("Dim")))
+
+
+def _read_vector(value: Any) -> tuple[Any, Note]:
+    attributes = _attributes(value)
+    shape, dimnames = attributes.pop("dim", None), attributes.pop("dimnames", ())
+    labels = {
+        name: strings(attribute)
+        for name, attribute in attributes.items()
+        if attribute.typeof.name == "STRSXP"
+    }
+    r_type, classes = _TYPES[value.typeof.name], labels.get("class", [])
+    note: Note = {"type": r_type, "attributes": labels, "scalar": False}
+    if "factor" in classes:
+        codes = np.maximum(_read_numbers(value), 0) - 1
+        levels = pd.Index(labels["levels"], dtype=object)
+        return pd.Categorical.from_codes(codes, levels, "ordered" in classes), {"scalar": False}
+    if dimnames:
+        note["dimnames"] = [strings(n) if n.typeof.name == "STRSXP" else None for n in dimnames]
+    dates = [name for name in DATE_CLASSES if name in classes]
+    if r_type == "character":
+        vector = _text(strings(value))
+    elif dates and shape is None:
+        note["date"] = dates[0]
+        vector = _text(_dates_as_text(_with_nan(_read_numbers(value)), dates[0]))
+    else:
+        vector = _typed(_read_numbers(value), r_type, nullable=shape is None)
+    if shape is not None:
+        return vector.reshape(tuple(shape), order="F"), note | {"array": True}
+    return vector, note | {"scalar": len(vector) == 1 and isinstance(vector, np.ndarray)}
+
+
+def _read_numbers(value: Any) -> np.ndarray:
+    """A flat copy: NumPy's view would alias R's memory."""
+    dtype = np.float64 if value.typeof.name == "REALSXP" else np.int32
+    return np.asarray(value).flatten(order="F") if len(value) else np.empty(0, dtype)
+
+
+def _with_nan(numbers: np.ndarray) -> np.ndarray:
+    if numbers.dtype.kind == "i":
+        return np.where(numbers == NA_INTEGER, np.nan, numbers)
+    return quieten(numbers)
+
+
+def _typed(numbers: np.ndarray, r_type: str, *, nullable: bool) -> Any:
+    if r_type == "double":
+        return _with_nan(numbers)
+    missing = numbers == NA_INTEGER
+    values = numbers.astype(bool) if r_type == "logical" else numbers
+    if not missing.any():
+        return values
+    if not nullable:
+        return _with_nan(numbers)
+    masked = pd.arrays.BooleanArray if r_type == "logical" else pd.arrays.IntegerArray
+    return masked(values, missing)
+
+
+def _text(texts: list[str | None]) -> Any:
+    """Categories are the one form of text with gaps that every anndata writes."""
+    if None not in texts:
+        return np.array(texts, dtype=object)
+    return pd.Categorical(texts, pd.Index(sorted(set(texts) - {None}), dtype=object))  # type: ignore[type-var]
+
+
+# To R
 
 
 class NoCounterpartError(TypeError):
@@ -157,7 +291,7 @@ def _atomic(column: pd.Series, note: Note) -> tuple[Any, dict[str, Any]]:
     texts = [None if gap else str(text) for text, gap in zip(column, column.isna(), strict=True)]
     if "date" in note:
         try:
-            numbers = pd.Series(_dates.as_numbers(texts, note["date"]))
+            numbers = pd.Series(_dates_as_numbers(texts, note["date"]))
             return _numbers(numbers, "floating", was)[0], noted
         except ValueError:
             pass  # The user has put other text there.
@@ -216,3 +350,28 @@ def _logicals(values: np.ndarray) -> Any:
 def _strings(texts: list[str | None] | list[str]) -> Any:
     ri = rinterface()
     return ri.StrSexpVector([ri.NA_Character if text is None else text for text in texts])
+
+
+# Dates and times are ISO 8601 text, since h5ad has no type for them.
+
+
+def _dates_as_text(numbers: np.ndarray, r_class: str) -> list[str | None]:
+    """R's days (Date) or seconds (POSIXct) since 1970. Times are given in UTC."""
+    known = np.isfinite(numbers)
+    fractions, wholes = np.modf(np.where(known, numbers, 0))
+    wholes, fractions = wholes - (fractions < 0), fractions % 1
+    unit = "D" if r_class == "Date" else "s"
+    texts = wholes.astype(np.int64).astype(f"datetime64[{unit}]").astype(str).tolist()
+    if unit == "s":
+        decimals = (np.format_float_positional(part, trim="-")[1:] for part in fractions)
+        texts = [f"{text}{decimal}Z" for text, decimal in zip(texts, decimals, strict=True)]
+    return [text if is_known else None for text, is_known in zip(texts, known, strict=True)]
+
+
+def _dates_as_numbers(texts: list[str | None], r_class: str) -> np.ndarray:
+    """The inverse of `_dates_as_text`. Other text raises ValueError."""
+    split = [(text or "NaT").removesuffix("Z").partition(".") for text in texts]
+    unit = "D" if r_class == "Date" else "s"
+    wholes = np.array([whole for whole, _, _ in split], dtype=f"datetime64[{unit}]")
+    fractions = np.array([float(f"0.{decimal}") for _, _, decimal in split])
+    return np.where(np.isnat(wholes), np.nan, wholes.astype(np.int64) + fractions)

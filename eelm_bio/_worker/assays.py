@@ -1,0 +1,148 @@
+"""Which assays of an R object a tool gets, and what goes back into it after an imputation.
+
+The R package and the rpy2 shim both ask here, so R itself has no rule about either.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from eelm_bio._runtime.messages import listing
+from eelm_bio._slots.filled import data_layers, filled_cells, imputation_keys, report_of
+from eelm_bio._slots.lookup import dense_matrix
+from eelm_bio._slots.names import DEFAULT_KEY, layer_names, mask_name, sd_name
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Where the assays go in an AnnData. They are counted from 0."""
+
+    source: int
+    """The assay that was asked for, or else the main one."""
+    x: int | None
+    layers: dict[str, int]
+    layer: str | None
+    """The source's name among the layers, or None if it is `X`."""
+
+    @property
+    def needed(self) -> list[int]:
+        return sorted({self.source if self.x is None else self.x, *self.layers.values()})
+
+    def slots(self, matrices: Sequence[Any]) -> dict[str, Any]:
+        """AnnData's arguments, from the matrices that are `needed`."""
+        at = dict(zip(self.needed, matrices, strict=True))
+        layers = {name: at[position] for name, position in self.layers.items()}
+        return {"X": None if self.x is None else at[self.x], "layers": layers}
+
+
+def choose_assays(
+    names: Sequence[str], uns: Mapping[str, Any], assay: Any, key_added: str | None = None
+) -> Choice:
+    """The source and all that marks its fills. `key_added` is that of an imputation to come.
+
+    `assay` is a name, a position from 1, or None.
+    """
+    named = {name: at for at, name in reversed(list(enumerate(names))) if _can_be_layer(name)}
+    outline = _outline(named, uns)
+    keys, data = imputation_keys(outline), data_layers(outline)
+    describing = {"weights", *layer_names(DEFAULT_KEY)[1:], *named.keys() - data}
+    with_data = [at for at, name in enumerate(names) if name not in describing]
+    main = _main(names, with_data)
+    source = main if assay is None else _asked_for(assay, names, with_data)
+
+    wanted = []
+    for key in keys:
+        report = report_of(outline, key)
+        wanted += [key, mask_name(key)]
+        if not report or key == key_added:  # It shows that the mask is ours, or may be set aside.
+            wanted.append(sd_name(key))
+        if assay is None and key in named:  # To tell which of the two is newer.
+            wanted.append(report.get("params", {}).get("layer"))
+    if key_added in keys:  # Any of them may hold fills of the imputation that is replaced.
+        wanted += [names[at] for at in with_data if at not in (main, source)]
+    layers = {name: named[name] for name in wanted if name in named}
+
+    name = names[source]
+    if source == main or named.get(name) != source or name == key_added:
+        return Choice(source, source, layers, None)
+    return Choice(source, main if key_added in keys else None, layers | {name: source}, name)
+
+
+def choose_reference(names: Sequence[str], uns: Mapping[str, Any], assay: Any) -> Choice:
+    """`X` is the assay that was named for the new samples if there is one, or else the main one."""
+    choice = choose_assays(names, uns, assay if assay in names else None)
+    return replace(choice, x=choice.source, layer=None)
+
+
+def _can_be_layer(name: str | None) -> bool:
+    return name is not None and name not in ("", "X") and "/" not in name
+
+
+def _outline(layers: Mapping[str, Any], uns: Mapping[str, Any]) -> Any:
+    """All that `_slots.filled` looks at to tell our layers from the user's."""
+    return SimpleNamespace(layers=layers, obs={}, uns=uns)
+
+
+def _main(names: Sequence[str], with_data: list[int]) -> int:
+    if not with_data:
+        raise ValueError("The object has no assay with data.")
+    # as(eset, "SummarizedExperiment") puts exprs behind the mask.
+    return names.index("exprs") if with_data[0] and "exprs" in names else with_data[0]
+
+
+def _asked_for(assay: Any, names: Sequence[str], with_data: list[int]) -> int:
+    known: list[Any] = list(names if isinstance(assay, str) else range(1, len(names) + 1))
+    if assay not in known:
+        raise ValueError(
+            f"There is no assay {listing(np.ravel(assay))}. "
+            f"The assays are: {listing(filter(None, names), 20)}."
+        )
+    if (position := known.index(assay)) not in with_data:
+        raise ValueError(
+            f"The assay {names[position]!r} describes the values, and holds no data. "
+            f"The assays with data are: {listing((names[at] for at in with_data), 20)}."
+        )
+    return position
+
+
+class Changes:
+    """Notes what an AnnData holds, to tell later what a tool has written."""
+
+    def __init__(self, adata: AnnData) -> None:
+        self._adata, self._n_vars = adata, adata.n_vars
+        self._layers, self._uns = dict(adata.layers), dict(adata.uns)
+
+    def metadata(self) -> dict[str, Any]:
+        return {key: new for key, new in self._adata.uns.items() if new is not self._uns.get(key)}
+
+    def imputation(self, key: str, source: int, *, with_sd: bool) -> dict[str, Any]:
+        """What R's `with_imputation` takes. The assays begin with the values, mask and sd."""
+        adata = self._adata
+        own = layer_names(key)
+        mask = filled_cells(adata, key)
+        assays = {key: dense_matrix(adata, key), own[1]: mask}
+        aside = [name for name in adata.layers if name not in (*self._layers, *own, None)]
+        remeasured = None
+        if with_sd:
+            assays |= {name: adata.layers[name] for name in (own[2], *aside)}
+            if own[1] in self._layers and not aside:
+                remeasured = self._unmarked(key, mask)
+        return {
+            "assays": assays,
+            "source": source + 1,
+            "added": adata.var_names[self._n_vars :].to_numpy(object),
+            "remeasured": remeasured,
+            "metadata": self.metadata(),
+        }
+
+    def _unmarked(self, key: str, mask: np.ndarray) -> np.ndarray:
+        """The cells that only the earlier mask has, as R counts the cells of a matrix."""
+        before = filled_cells(_outline(self._layers, {}), key)
+        samples, features = np.divmod(
+            np.flatnonzero(before > mask[:, : self._n_vars]), self._n_vars
+        )
+        return samples * self._adata.n_vars + features + 1

@@ -1,0 +1,1 @@
+../../r_wrapper/R/marks.R

@@ -1,1 +1,0 @@
-../../r_wrapper/R/results.R
