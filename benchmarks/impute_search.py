@@ -15,7 +15,7 @@ from peers import ours
 
 import eelm_bio as eb
 from eelm_bio._core.impute import covariance, job
-from eelm_bio._core.impute.kernels.dual import Dual
+from eelm_bio._core.impute.kernels.kernel_ridge import Dual
 
 
 def error(truth: np.ndarray) -> float:

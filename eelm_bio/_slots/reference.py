@@ -10,30 +10,41 @@ import pandas as pd
 from anndata import AnnData
 
 from eelm_bio._core.arrays import Bools, Floats, float_type
+from eelm_bio._core.impute import Options
 from eelm_bio._core.impute.reference import Alignment
+from eelm_bio._core.values import ValueType
 
 from .filled import count_name, imputation_keys, measured_matrix
 from .lookup import feature_mask
+from .values import measured_values
 
 # `pp.match_features` leaves this column of var empty for the features that it has put in.
 _MATCHED_NAME = "matched_name"
 
 
 def cohort_of(reference: AnnData, layer: str | None) -> tuple[Floats, pd.Index, Bools | None]:
-    """Its measured values, from `layer` if it has that too; its features; and those to use."""
+    # TEMPORARY, for R's worker.
     values = measured_matrix(reference, layer if layer in reference.layers else None)
     return values, reference.var_names, feature_mask(reference, None)
 
 
 def aligned(
-    adata: AnnData, reference: AnnData, layer: str | None, features: Any
-) -> tuple[Floats, Alignment]:
-    """The reference's measured values, and how they line up."""
-    values, names, usable = cohort_of(reference, layer)
+    adata: AnnData, reference: AnnData, layer: str | None, features: Any, options: Options
+) -> tuple[Floats, ValueType, Alignment]:
+    """The reference's measured values, from `layer` if it has that; their type; and the match."""
+    names, usable = reference.var_names, feature_mask(reference, None)
+    values, value_type = measured_values(
+        reference,
+        layer if layer in reference.layers else None,
+        scale=options.scale,
+        missing_values=options.missing_values,
+        features=usable,
+    )
     placeholders = None
     if _MATCHED_NAME in adata.var:
         placeholders = np.asarray(adata.var[_MATCHED_NAME] == "")
-    return values, Alignment.of(adata.var_names, names, values, usable, features, placeholders)
+    alignment = Alignment.of(adata.var_names, names, values, usable, features, placeholders)
+    return values, value_type, alignment
 
 
 def with_added_features(adata: AnnData, names: pd.Index) -> AnnData:

@@ -10,6 +10,7 @@ from eelm_bio._core.arrays import Seed, as_floats, as_seed
 from eelm_bio._core.impute import Options, Request, fill_new_samples, fit_and_fill
 from eelm_bio._core.impute.options import Bounds
 from eelm_bio._core.selection import as_selection
+from eelm_bio._core.values import ValueType
 
 from ._matrix import refuse_anndata
 
@@ -19,7 +20,8 @@ class EELMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     `fit_transform` gives the values of :func:`eelm_bio.pp.eelm_impute`. `transform` fills each new
     sample from the training samples alone, so a pipeline does not leak. No column is ever dropped:
-    one that had no value in training keeps its gaps. A fitted imputer holds the training data, and
+    one that had no value in training keeps its gaps. New samples are taken to have the scale and
+    the missing-value markers of the training samples. A fitted imputer holds the training data, and
     its pickle is not promised to load in another version of this package.
 
     Parameters
@@ -47,18 +49,18 @@ class EELMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        method: str = "auto",
-        n_neighbors: int = 200,
-        subspace_size: int = 5,
-        n_models: int = 100,
-        n_hidden: int = 10,
-        ridge: float = 0.01,
-        missing_values: Any = np.nan,
-        missingness: str = "auto",
-        scale: str = "auto",
-        bounds: Bounds = "auto",
-        max_missing: float = 1.0,
-        random_state: Seed = 0,
+        method: str = Options.method,
+        n_neighbors: int = Options.n_neighbors,
+        subspace_size: int = Options.subspace_size,
+        n_models: int = Options.n_models,
+        n_hidden: int = Options.n_hidden,
+        ridge: float = Options.ridge,
+        missing_values: Any = Options.missing_values,
+        missingness: str = Options.missingness,
+        scale: str = Options.scale,
+        bounds: Bounds = Options.bounds,
+        max_missing: float = Options.max_missing,
+        random_state: Seed = Options.seed,
         n_jobs: int | None = None,
     ) -> None:
         self.method = method
@@ -85,11 +87,12 @@ class EELMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         params = self.get_params()
         n_jobs, seed = params.pop("n_jobs"), as_seed(params.pop("random_state"))
         X = self._validated(X, reset=True)
-        request = Request(
-            Options(**params, seed=seed),
-            feature_names=getattr(self, "feature_names_in_", None),
-            use_samples=None if mask_obs is None else as_selection(mask_obs, X.shape[0], "obs"),
+        options, names = Options(**params, seed=seed), getattr(self, "feature_names_in_", None)
+        samples = None if mask_obs is None else as_selection(mask_obs, X.shape[0], "obs")
+        value_type = ValueType.of(
+            X, scale=self.scale, missing_values=self.missing_values, samples=samples
         )
+        request = Request(options, value_type, feature_names=names, use_samples=samples)
         result, self.model_ = fit_and_fill(X, request, n_jobs, keep_groups=True)
         self.report_ = result.report
         return result.values

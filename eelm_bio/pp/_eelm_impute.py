@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from anndata import AnnData
 
 from eelm_bio._core.arrays import Seed, as_seed
 from eelm_bio._core.design import Design
-from eelm_bio._core.impute import Options, Request, fit_and_fill
-from eelm_bio._core.impute.drivers.refill import refill
+from eelm_bio._core.impute import Imputation, Options, Request, fit_and_fill
+from eelm_bio._core.impute.drivers.refill import FillCounts, refill
 from eelm_bio._core.impute.options import Bounds
+from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.memory import as_bytes, available_bytes
+from eelm_bio._runtime.messages import option
 from eelm_bio._slots.filled import DEFAULT_KEY, check_is_data, layer_names, provenance_of
 from eelm_bio._slots.imputation import write_imputation
 from eelm_bio._slots.lookup import (
@@ -26,6 +29,7 @@ from eelm_bio._slots.lookup import (
     sample_mask,
     stored_matrix,
 )
+from eelm_bio._slots.values import remember, value_type_of
 
 _DEFAULT_BUDGET = 4e9
 
@@ -35,25 +39,25 @@ def eelm_impute(
     *,
     layer: str | None = None,
     key_added: str = DEFAULT_KEY,
-    method: str = "auto",
-    n_neighbors: int = 200,
-    subspace_size: int = 5,
-    n_models: int = 100,
-    n_hidden: int = 10,
-    ridge: float = 0.01,
-    missing_values: Any = np.nan,
-    missingness: str = "auto",
-    scale: str = "auto",
-    bounds: Bounds = "auto",
+    method: str = Options.method,
+    n_neighbors: int = Options.n_neighbors,
+    subspace_size: int = Options.subspace_size,
+    n_models: int = Options.n_models,
+    n_hidden: int = Options.n_hidden,
+    ridge: float = Options.ridge,
+    missing_values: Any = Options.missing_values,
+    missingness: str = Options.missingness,
+    scale: str = Options.scale,
+    bounds: Bounds = Options.bounds,
     batch_key: str | None = None,
-    max_missing: float = 1.0,
+    max_missing: float = Options.max_missing,
     mask_var: Any = None,
     mask_obs: Any = None,
     reference: AnnData | str | os.PathLike[str] | None = None,
     features: Iterable[str] | None = None,
     output: str | os.PathLike[str] | None = None,
     max_memory: int | str | None = None,
-    rng: Seed = 0,
+    rng: Seed = Options.seed,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
@@ -77,12 +81,14 @@ def eelm_impute(
         The ELMs' ridge. 0 is the paper's pseudo-inverse, which can give wild values.
         ``"paper"`` only.
     missing_values
-        A value, or a list of values, that stands for a gap. NaN always does.
+        A value, or a list of values, that stands for a gap. NaN always does. So do markers that the
+        data show, such as zeros far below all intensities, unless this is ``[]``.
     missingness
         ``"auto"`` fills lower where the data show a detection limit. ``"low"`` says that the gaps
         lie below one. ``"random"`` never fills lower, nor does ``method="paper"``.
     scale
-        ``"log"`` or ``"linear"``. ``"auto"`` works on logs if the data are unlogged intensities.
+        ``"log"`` (intensities) and ``"counts"`` are filled on logs, ``"linear"`` and
+        ``"proportions"`` as they are. ``"auto"`` goes by what is recorded, or else by the values.
         Results are always in the data's own units.
     bounds
         ``(low, high)`` for the filled values, or ``None``. ``"auto"`` keeps proportions within
@@ -96,8 +102,8 @@ def eelm_impute(
         A boolean array, or such a column of ``var``: the features to use. The others are neither
         neighbours nor filled. Default: all but those flagged ``decoy`` or ``contaminant``.
     mask_obs
-        A boolean array, or such a column of ``obs``: the samples to use. The others, such as
-        blanks, are neither learnt from nor filled, and come back as they were.
+        A boolean array, or such a column of ``obs``: the samples to use. The others are neither
+        learnt from nor filled. Blanks and failed samples in use are filled, but not learnt from.
     reference
         An AnnData, or a file that :func:`eelm_bio.io.read` reads. Each sample is then filled from
         this cohort alone. Features of the reference that `adata` lacks are added at its end, as
@@ -131,7 +137,9 @@ def eelm_impute(
         Filled cells per sample and per feature.
     ``uns["eelm"]``
         ``params``, the ``scale`` and ``bounds`` chosen, ``member_weights``, ``estimated_nrmse``,
-        ``censoring_slope``, and counts of cells.
+        ``censoring_slope``, ``n_failed_qc``, and counts of cells.
+    ``uns["eelm_values"]``
+        The scale and the missing-value markers of the data, for later tools.
 
     Examples
     --------
@@ -141,16 +149,6 @@ def eelm_impute(
     >>> adata.uns["eelm"]["n_filled"]
     1282
     """
-    check_key(key_added)
-    if layer in layer_names(key_added):
-        raise ValueError(f"The result would replace its own input, {layer!r}. Change key_added=.")
-    if batch_key is not None and method == "paper":
-        raise ValueError("batch_key has no effect with method='paper'. Drop one of the two.")
-    if reference is None and features is not None:
-        raise ValueError("features= needs reference=. Without one, choose features with mask_var=.")
-    for name, given in (("batch_key", batch_key), ("output", output), ("max_memory", max_memory)):
-        if reference is not None and given is not None:
-            raise ValueError(f"{name}= does not go with reference=. Drop one of the two.")
     options = Options(
         method=method,
         n_neighbors=n_neighbors,
@@ -165,53 +163,173 @@ def eelm_impute(
         max_missing=max_missing,
         seed=as_seed(rng),
     )
-    named = {"layer": layer, "batch_key": batch_key, "mask_var": mask_var, "mask_obs": mask_obs}
-    arguments = {name: value for name, value in named.items() if isinstance(value, str)}
-
-    def request(data: Any) -> Request:
-        check_is_data(data, layer)
-        samples = sample_mask(data, mask_obs)
-        batches = None if batch_key is None else column(loaded(data.obs), batch_key, "obs")
-        design, features = Design.of(batches=batches, used=samples), feature_mask(data, mask_var)
-        return Request(options, features, design, data.obs.index, data.var.index, samples)
-
+    call = _Call(options, layer, key_added, batch_key, mask_var, mask_obs, n_jobs, copy)
+    _check_reference(reference, features, batch_key=batch_key, output=output, max_memory=max_memory)
     if output is not None:
-        from ._files import opened, stream_to_file
-
-        if copy:
-            raise ValueError("output= writes a copy already. Drop copy=True, and read that file.")
-        budget = (
-            min(_DEFAULT_BUDGET, available_bytes() / 2)
-            if max_memory is None
-            else as_bytes(max_memory)
-        )
-        with opened(adata) as source:
-            stream_to_file(
-                source, layer, request(source), arguments, key_added, Path(output), budget, n_jobs
-            )
+        _stream(adata, call, Path(output), max_memory)
         return None
     if max_memory is not None or isinstance(adata, str | os.PathLike):
-        raise ValueError("A path or max_memory= needs output=, the h5ad or zarr to stream to.")
+        raise ValueError(
+            f"A path or {option('max_memory')} needs {option('output')}, the h5ad or zarr to "
+            "stream to."
+        )
     check_anndata(adata, "EELMImputer")
     if adata.isbacked and adata.is_view and not copy:
-        raise ValueError("A view of a backed AnnData cannot hold results. Pass copy=True.")
-
-    if reference is not None:
-        from ._reference import impute_from_reference
-
-        return impute_from_reference(
-            adata, reference, features, layer, request(adata), arguments, key_added, n_jobs, copy
+        raise ValueError(
+            f"A view of a backed AnnData cannot hold results. Pass {option('copy', True)}."
         )
-    matrix = loaded(stored_matrix(adata, layer))
-    provenance, asked = provenance_of(adata, layer, matrix), request(adata)
+    if reference is None:
+        result = _fill(adata, call)
+    else:
+        result = _fill_from_reference(adata, call, _as_anndata(reference), features)
+    return result if copy else None
+
+
+@dataclass(frozen=True)
+class _Call:
+    """The arguments that every way of filling takes."""
+
+    options: Options
+    layer: str | None
+    key: str
+    batch_key: str | None
+    mask_var: Any
+    mask_obs: Any
+    n_jobs: int | None
+    copy: bool
+
+    def __post_init__(self) -> None:
+        check_key(self.key)
+        if self.layer in layer_names(self.key):
+            raise ValueError(
+                f"The result would replace its own input, {self.layer!r}. "
+                f"Change {option('key_added')}."
+            )
+        if self.batch_key is not None and self.options.method == "paper":
+            raise ValueError(
+                f"{option('batch_key')} has no effect with {option('method', 'paper')}. "
+                "Drop one of the two."
+            )
+
+    def request(self, data: Any, more_markers: tuple[float, ...] = ()) -> Request:
+        """For an AnnData, or one that is opened for streaming."""
+        check_is_data(data, self.layer)
+        samples, features = sample_mask(data, self.mask_obs), feature_mask(data, self.mask_var)
+        key = self.batch_key
+        batches = None if key is None else column(loaded(data.obs), key, "obs")
+        design = Design.of(batches=batches, used=samples)
+        value_type = value_type_of(
+            data,
+            self.layer,
+            scale=self.options.scale,
+            missing_values=np.append(self.options.missing_values, more_markers),
+            samples=samples,
+            features=features,
+        )
+        names = data.obs.index, data.var.index
+        return Request(self.options, value_type, features, design, *names, samples)
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The layer and the columns that were named, for the report."""
+        given = {name: vars(self)[name] for name in ("layer", "batch_key", "mask_var", "mask_obs")}
+        return {name: value for name, value in given.items() if isinstance(value, str)}
+
+    def write(
+        self, adata: AnnData, result: Imputation, counts: FillCounts, value_type: ValueType
+    ) -> None:
+        result.report["params"] |= self.names
+        write_imputation(adata, self.key, self.layer, result, counts)
+        remember(adata, value_type)
+
+
+def _check_reference(reference: Any, features: Any, **unsuited: Any) -> None:
+    if reference is None and features is not None:
+        raise ValueError(
+            f"{option('features')} needs {option('reference')}. Without one, choose features with "
+            f"{option('mask_var')}."
+        )
+    for name, given in unsuited.items():
+        if reference is not None and given is not None:
+            raise ValueError(
+                f"{option(name)} does not go with {option('reference')}. Drop one of the two."
+            )
+
+
+def _fill(adata: AnnData, call: _Call) -> AnnData:
+    """In memory or on Dask. Returns `adata`, or its copy."""
+    matrix = loaded(stored_matrix(adata, call.layer))
+    provenance, request = provenance_of(adata, call.layer, matrix), call.request(adata)
     if hasattr(matrix, "compute"):
         from eelm_bio._core.impute.drivers.on_dask import fill_lazily
 
-        result, counts = fill_lazily(provenance, asked)
+        result, counts = fill_lazily(provenance, request)
     else:
-        result, counts = refill(provenance, options, lambda x: fit_and_fill(x, asked, n_jobs)[0])
-    result.report["params"] |= arguments
+        result, counts = refill(
+            provenance, request.value_type, lambda x: fit_and_fill(x, request, call.n_jobs)[0]
+        )
+    target = copied(adata) if call.copy else adata
+    call.write(target, result, counts, request.value_type)
+    return target
 
-    adata = copied(adata) if copy else adata
-    write_imputation(adata, key_added, layer, result, counts)
-    return adata if copy else None
+
+def _stream(source: Any, call: _Call, output: Path, max_memory: int | str | None) -> None:
+    from ._files import check_output, opened, stream_to_file
+
+    if call.copy:
+        raise ValueError(
+            f"{option('output')} writes a copy already. Drop {option('copy', True)}, and read "
+            "that file."
+        )
+    budget = (
+        min(_DEFAULT_BUDGET, available_bytes() / 2) if max_memory is None else as_bytes(max_memory)
+    )
+    with opened(source) as stored:
+        check_output(stored, output)
+        request = call.request(stored)
+        stream_to_file(
+            stored, call.layer, request, call.names, call.key, output, budget, call.n_jobs
+        )
+
+
+def _fill_from_reference(adata: AnnData, call: _Call, reference: AnnData, features: Any) -> AnnData:
+    """Returns `adata`, or its copy."""
+    from eelm_bio._core.impute.reference import fill_from_reference
+    from eelm_bio._slots.reference import aligned, with_added_features
+
+    stored_matrix(adata, call.layer)  # A misspelt layer is the first thing to say.
+    values, value_type, alignment = aligned(adata, reference, call.layer, features, call.options)
+    request, added = call.request(adata, value_type.markers), alignment.added
+    target = copied(adata) if call.copy and not len(added) else adata
+    if len(added):
+        if adata.isbacked and not call.copy:
+            raise ValueError(
+                f"A backed AnnData cannot gain the absent features. Pass {option('copy', True)}."
+            )
+        target = with_added_features(adata, reference.var_names[added])
+        use = np.append(request.used(slice(0, adata.n_vars)), np.ones(len(added), bool))
+        request = replace(request, use=use, feature_names=target.var_names)
+    matrix = loaded(stored_matrix(target, call.layer))
+    matrix = matrix.compute() if hasattr(matrix, "compute") else matrix
+    result, counts = refill(
+        provenance_of(target, call.layer, matrix),
+        request.value_type,
+        lambda x: fill_from_reference(x, values, alignment, request, call.n_jobs, value_type),
+    )
+    call.write(target, result, counts, request.value_type)
+    if not call.copy and target is not adata:
+        adata._init_as_actual(target)  # As anndata's own in-place subsets do.
+    return target
+
+
+def _as_anndata(reference: Any) -> AnnData:
+    if isinstance(reference, str | os.PathLike):
+        from eelm_bio.io import read
+
+        return read(reference, quiet=True)
+    if not isinstance(reference, AnnData):
+        raise TypeError(
+            f"{option('reference')} must be an AnnData or the path of a file, not "
+            f"{type(reference).__name__}."
+        )
+    return reference

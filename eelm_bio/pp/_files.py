@@ -12,15 +12,17 @@ import numpy as np
 import zarr
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset, write_elem
+from scipy.sparse import issparse
 
 from eelm_bio._core.arrays import as_floats
 from eelm_bio._core.impute import Request
-from eelm_bio._core.impute.drivers.sources import is_sparse
 from eelm_bio._core.impute.drivers.streaming import stream
 from eelm_bio._core.tiles import Tiling
+from eelm_bio._runtime.messages import option
 from eelm_bio._slots.filled import layer_names, mask_name, provenance_of, savable_masks
 from eelm_bio._slots.imputation import annotations
 from eelm_bio._slots.lookup import check_anndata
+from eelm_bio._slots.values import remember
 from eelm_bio.io._paths import STORES, ending
 from eelm_bio.io._stores import store_writing
 from eelm_bio.io._target import check_ending, check_target, writing
@@ -96,12 +98,13 @@ def opened(source: AnnData | StorePath | zarr.Group) -> Iterator[Stored]:
 def _of_anndata(adata: AnnData) -> Stored:
     if adata.is_view and adata.isbacked:
         raise ValueError(
-            "A view of a backed AnnData cannot be streamed. Pass all of it, with mask_var=."
+            "A view of a backed AnnData cannot be streamed. Pass all of it, with "
+            f"{option('mask_var')}."
         )
     if any(hasattr(matrix, "compute") for matrix in (adata.X, *adata.layers.values())):
         raise ValueError(
-            "With a Dask array the layers are lazy: drop output=, and write the AnnData. "
-            "To stream a file or a store, pass its path instead of the AnnData."
+            f"With a Dask array the layers are lazy: drop {option('output')}, and write the "
+            "AnnData. To stream a file or a store, pass its path instead of the AnnData."
         )
     elements = {
         name: _children(getattr(adata, name)) for name in ("layers", "obsm", "varm", "obsp", "varp")
@@ -167,6 +170,13 @@ def _copy(element: Any, group: Any, name: str) -> None:
         write_elem(group, name, as_floats(element) if np.ma.isMaskedArray(element) else element)
 
 
+def check_output(source: Stored, output: Path) -> None:
+    check_ending(output, STORES)
+    check_target(output)
+    if source.path is not None and output.exists() and output.samefile(source.path):
+        raise ValueError(f"{option('output', str(output))} is the input. Name another file.")
+
+
 def stream_to_file(
     source: Stored,
     layer: str | None,
@@ -178,10 +188,6 @@ def stream_to_file(
     n_jobs: int | None,
 ) -> None:
     """Write a copy of `source` that has the results too."""
-    check_ending(output, STORES)
-    check_target(output)
-    if source.path is not None and output.exists() and output.samefile(source.path):
-        raise ValueError(f"output={str(output)!r} is the input. Name another file.")
     provenance = provenance_of(source, layer)
     matrix = provenance.matrix
     with writing(output) as draft, store_writing(), ExitStack() as stack:
@@ -198,9 +204,9 @@ def stream_to_file(
         def write(samples: slice, features: slice, tiles: tuple[Any, ...]) -> None:
             for name, tile in zip(layer_names(key), tiles, strict=True):
                 first = samples.start == features.start == 0
-                if is_sparse(tile) and first:
+                if issparse(tile) and first:
                     write_elem(layers, name, tile, dataset_kwargs={"indptr_dtype": np.int64})
-                elif is_sparse(tile):
+                elif issparse(tile):
                     sparse_dataset(layers[name]).append(tile)
                 else:
                     if first:
@@ -218,6 +224,7 @@ def stream_to_file(
             if element is not None:
                 _copy(getattr(element, "group", element), layers, name)
         replace(slots, layers={}).write(source)
+        remember(source, request.value_type)
         for name, element in source.elements.items():
             if name != "layers":
                 _copy(element, root, name)

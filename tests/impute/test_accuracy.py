@@ -7,9 +7,7 @@ from sklearn.impute import KNNImputer
 
 import eelm_bio as eb
 from eelm_bio._core.impute import covariance, job
-from eelm_bio._core.impute.kernels.dual import Dual
-from eelm_bio._core.impute.members import MEMBERS
-from eelm_bio._core.impute.members.skew import Skew
+from eelm_bio._core.impute.kernels.kernel_ridge import Dual
 
 
 @pytest.fixture(scope="module")
@@ -89,11 +87,3 @@ def test_groups_lose_little_against_the_whole_search(srbct, method, monkeypatch)
     assert not np.isnan(grouped.layers["eelm"]).any()
     assert rmse(truth, grouped.layers["eelm"], hidden) < 1.015 * exact
     np.testing.assert_array_equal(grouped.layers["eelm"], filled(x, method=method, n_jobs=1))
-
-
-def test_features_with_a_floor_get_the_bend_that_a_linear_fill_lacks(monkeypatch):
-    truth = np.logaddexp(0, 2 * (expression(150, 300) - expression(150, 300).mean(axis=0) - 0.5))
-    x = with_gaps(truth)
-    bent = rmse(truth, filled(x), np.isnan(x))
-    monkeypatch.setitem(MEMBERS, "auto", [kind for kind in MEMBERS["auto"] if kind is not Skew])
-    assert bent < 0.995 * rmse(truth, filled(x), np.isnan(x))

@@ -8,7 +8,6 @@ from scipy import sparse
 from scipy.special import expit
 
 import eelm_bio as eb
-from eelm_bio._core.impute.prepare.outliers import Outliers
 
 both_methods = pytest.mark.parametrize("method", ["auto", "paper"])
 TRUTH = expression()
@@ -79,22 +78,21 @@ def test_a_complete_matrix_is_returned_as_it_is():
 
 
 @pytest.mark.parametrize("intensities", [TRUTH, 2**TRUTH, np.round(2**TRUTH)])
-def test_zeros_far_below_the_intensities_get_a_hint(intensities):
+def test_zeros_far_below_the_intensities_are_gaps(intensities):
     zeros = np.where(GAPS, 0, intensities)
     with pytest.warns(UserWarning, match="missing_values=0"):
-        imputed(zeros)
-    np.testing.assert_array_equal(
-        filled(zeros, missing_values=0), filled(np.where(GAPS, np.nan, intensities))
-    )
+        found = filled(zeros)
+    np.testing.assert_array_equal(found, filled(np.where(GAPS, np.nan, intensities)))
+    np.testing.assert_array_equal(found, filled(zeros, missing_values=0))
+    np.testing.assert_array_equal(filled(zeros, missing_values=[]), zeros)
 
 
 @pytest.mark.parametrize(("code", "intensities"), [(0, 2**TRUTH), (1, 2**TRUTH), (-999, TRUTH)])
-def test_a_few_codes_are_named_and_not_learnt_from(code, intensities):
+def test_a_few_markers_are_named_and_filled(code, intensities):
     x, coded = np.where(GAPS, np.nan, intensities), np.isnan(with_gaps(TRUTH, 0.002, 5)) & ~GAPS
     with pytest.warns(UserWarning, match=f"missing_values={code}"):
         values = filled(np.where(coded, code, x))
-    assert (values[coded] == code).all()
-    np.testing.assert_allclose(values[GAPS], filled(np.where(coded, np.nan, x))[GAPS], rtol=0.05)
+    np.testing.assert_array_equal(values, filled(np.where(coded, np.nan, x)))
 
 
 def test_a_few_negative_cells_leave_intensities_on_the_log_scale():
@@ -114,10 +112,10 @@ def test_a_ph_beside_intensities_is_filled_within_its_range():
     assert (np.abs(filled(x)[:, 0] - 7.4) < 0.4).all()
 
 
-def test_zeros_of_counts_sparse_data_and_log_ratios_are_data():
+def test_zeros_of_counts_and_log_ratios_are_data():
     counts = np.random.default_rng(0).poisson(2 ** (TRUTH - 20))
     ratios = np.where(GAPS, 0, TRUTH - 20)
-    for matrix in (counts, np.log1p(counts), ratios, sparse.csr_matrix(np.where(GAPS, 0, TRUTH))):
+    for matrix in (counts, np.log1p(counts), ratios, sparse.csr_matrix(counts)):
         assert (filled(matrix) != matrix).sum() == 0
 
 
@@ -166,8 +164,7 @@ def test_features_in_different_units(x):
 
 
 @both_methods
-@pytest.mark.filterwarnings("ignore:.*exactly -9999")
-@pytest.mark.parametrize("typo", [60, 2000, 1e9, -9999])
+@pytest.mark.parametrize("typo", [60, 2000, 1e9, -9876.5])
 def test_a_typo_spoils_nothing(x, typo, method):
     clean, cell = filled(x, method=method), tuple(np.argwhere(~GAPS)[5])
     x[cell] = typo
@@ -223,7 +220,7 @@ def test_any_matrix_comes_back_finite_with_its_observed_cells(seed):
     np.testing.assert_array_equal(sd > 0, gaps)
 
 
-@pytest.mark.parametrize("typo", [-1, -9999])
+@pytest.mark.parametrize("typo", [-1.5, -9876.5])
 def test_a_negative_typo_leaves_intensities_on_the_log_scale(x, typo):
     intensities = np.exp(x - 15)
     intensities[tuple(np.argwhere(~GAPS)[5])] = typo
@@ -248,14 +245,6 @@ def test_units_beyond_single_precision(x, factor):
     assert rmse(TRUTH, values, GAPS) < 1.02 * rmse(TRUTH, filled(x), GAPS)
 
 
-def test_an_unusual_sample_that_follows_the_levels_is_hardly_drawn_in():
-    rng = np.random.default_rng(0)
-    noise = rng.normal(size=(2000, 40)) * [3, 8, *[1] * 38]
-    levels = rng.normal(0, 20, (2000, 1))
-    np.testing.assert_allclose(Outliers.of(levels + noise).factor[:3], [1.25, 8, 1], rtol=0.15)
-    np.testing.assert_allclose(Outliers.of(noise).factor[:3], [3, 8, 1], rtol=0.15)
-
-
 def test_undoing_the_log_gives_no_wild_value():
     x = np.exp(with_gaps(expression(12, 300, seed=2) - 20))
     x[0] **= 12
@@ -266,8 +255,9 @@ def test_undoing_the_log_gives_no_wild_value():
     assert np.isfinite(result.layers["eelm_sd"]).all()
 
 
-def test_a_single_code_is_named():
+def test_a_single_marker_is_named_and_filled():
     x = with_gaps(expression(12, 300))
     x[0, 0] = -999
     with pytest.warns(UserWarning, match="missing_values=-999"):
-        assert filled(x)[0, 0] == -999
+        values = filled(x)
+    np.testing.assert_array_equal(values, filled(np.where(x == -999, np.nan, x)))

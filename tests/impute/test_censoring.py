@@ -95,8 +95,7 @@ def test_a_feature_seen_once_is_filled_lower(real):
     assert (filled(x)[:, once].mean(axis=0) < np.nanmax(x[:, once], axis=0)).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*exactly -9999")
-@pytest.mark.parametrize("values", [[1e6], [1e6, 1], [1e30, 1], [-9999], [1e6, 1e6, 1, 2, 1, 0]])
+@pytest.mark.parametrize("values", [[1e6], [1e6, 1], [1e30, 1], [-9876.5], [1e6, 1e6, 1, 2, 1, 0]])
 def test_a_typo_in_a_rare_feature_does_not_upset_the_limit(real, values):
     truth, x, gaps = censored(real)
     clean, gaps[:, 0] = filled(x), False

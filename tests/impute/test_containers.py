@@ -12,6 +12,7 @@ from scipy import sparse
 
 import eelm_bio as eb
 from eelm_bio._core.impute import Options, impute
+from eelm_bio._core.values import ValueType
 from eelm_bio._runtime import memory as _memory
 
 X = with_gaps(expression(12, 60))
@@ -74,7 +75,7 @@ def test_other_arrays_give_the_same_values():
         np.testing.assert_array_equal(filled(matrix), expected)
     nullable = pd.DataFrame(whole).astype("Int64")
     for matrix in (nullable, nullable.to_numpy()):
-        np.testing.assert_array_equal(impute(matrix, Options()).values, expected)
+        np.testing.assert_array_equal(impute(matrix, Options(), ValueType()).values, expected)
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_matrix, sparse.csr_array])
@@ -167,8 +168,8 @@ def test_max_missing_may_exclude_every_feature():
         ({"method": "papre"}, "'auto', 'paper'"),
         ({"missingness": "mnar"}, "'auto', 'random'"),
         ({"scale": "log2"}, "'auto', 'linear', 'log'"),
-        ({"n_models": 5}, "n_models has no effect"),
-        ({"method": "paper", "batch_key": "plex"}, "batch_key has no effect"),
+        ({"n_models": 5}, "n_models= has no effect"),
+        ({"method": "paper", "batch_key": "plex"}, "batch_key= has no effect"),
         ({"n_neighbors": 0}, "whole number from 1"),
         ({"max_missing": 50}, "share from 0 to 1"),
         ({"bounds": (1, 0)}, "low < high"),

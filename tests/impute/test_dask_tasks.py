@@ -8,9 +8,10 @@ from reference.matrices import expression, with_gaps
 
 from eelm_bio._core.impute import Options, Request, fit_and_fill, job
 from eelm_bio._core.impute.drivers import on_dask, shuffle
-from eelm_bio._core.impute.prepare.partition import POOL_PER_TARGET, Group
-from eelm_bio._core.impute.prepare.summary import MatrixSummary
+from eelm_bio._core.impute.partition import POOL_PER_TARGET, Group
+from eelm_bio._core.impute.prepare import MatrixSummary
 from eelm_bio._core.provenance import Provenance
+from eelm_bio._core.values import ValueType
 
 N, M = 10_000, 850_000
 POOL = job.largest_pool(N)
@@ -26,7 +27,7 @@ def scattered_groups(*_):
 
 
 def test_a_methylation_cohort_takes_under_50_000_tasks(monkeypatch):
-    request, sizes = Request(Options()), []
+    request, sizes = Request(Options(), ValueType()), []
     widths = [part.stop - part.start for part in job.feature_blocks(M, POOL)]
     block = np.tile(with_gaps(expression(100, widths[0])).astype(np.float32), (N // 100, 1)).T
     summaries = {w: MatrixSummary.of(block[:w], np.ones(w, bool), 0, request) for w in set(widths)}
@@ -67,7 +68,9 @@ def test_no_task_moves_much_more_than_its_limit(monkeypatch):
         return pieces
 
     monkeypatch.setattr(shuffle, "joined", measured)
-    result, _ = on_dask.fill_lazily(Provenance(da.from_array(x, (7, 200)), []), Request(Options()))
-    expected = fit_and_fill(x, Request(Options()), 1)[0]
+    result, _ = on_dask.fill_lazily(
+        Provenance(da.from_array(x, (7, 200)), []), Request(Options(), ValueType())
+    )
+    expected = fit_and_fill(x, Request(Options(), ValueType()), 1)[0]
     np.testing.assert_array_equal(result.values.compute(), expected.values)
     assert limit / 2 < max(sizes) <= limit

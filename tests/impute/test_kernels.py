@@ -6,17 +6,14 @@ from reference.eelmimpute import eelmimpute
 from reference.matrices import expression, filled, with_gaps
 
 from eelm_bio._core.impute import Options
-from eelm_bio._core.impute.covariance.full import FullCovariance
-from eelm_bio._core.impute.covariance.low_rank import LowRankCovariance
-from eelm_bio._core.impute.kernels import regression
-from eelm_bio._core.impute.kernels.dual import Dual
+from eelm_bio._core.impute.covariance import FullCovariance, LowRankCovariance
+from eelm_bio._core.impute.features import Features
+from eelm_bio._core.impute.kernels import kernel_ridge
+from eelm_bio._core.impute.kernels.kernel_ridge import Dual, Primal, Problems
+from eelm_bio._core.impute.kernels.linalg import inverse
 from eelm_bio._core.impute.kernels.neighbors import NeighborIndex
-from eelm_bio._core.impute.kernels.primal import Primal
-from eelm_bio._core.impute.kernels.regression import Problems
-from eelm_bio._core.impute.kernels.tiles import inverse
 from eelm_bio._core.impute.kernels.trend import order_trend
-from eelm_bio._core.impute.members.paper import draw_models
-from eelm_bio._core.impute.prepare.features import Features
+from eelm_bio._core.impute.members import draw_models
 from eelm_bio._runtime.threads import Workers
 
 
@@ -157,8 +154,8 @@ def problems_of(features):
 
 
 def kernel_regression(problems):
-    """Means, variances and misfits, from the kernel as `regression` states it."""
-    (m, n), near, terms = problems.gaps.shape, problems.neighbors, regression
+    """Means, variances and misfits, from the kernel as `kernel_ridge` states it."""
+    (m, n), near, terms = problems.gaps.shape, problems.neighbors, kernel_ridge
     z, means, variances, misfits = problems.targets[:, :n].astype(float), [], [], []
     for row, gaps in enumerate(problems.gaps):
         u = z[near.indices[row, : near.counts[row]]] * near.weights[row, : near.counts[row], None]

@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_info
 import eelm_bio as eb
 from eelm_bio._core import simd
 from eelm_bio._core.impute import job
-from eelm_bio._core.impute.kernels.dual import Dual
-from eelm_bio._core.impute.kernels.pearson import PairwisePearson
+from eelm_bio._core.impute.kernels.kernel_ridge import Dual
+from eelm_bio._core.impute.kernels.paper import PairwisePearson
 from eelm_bio._runtime import progress as _progress
 
 X = with_gaps(expression(20, 5000))

@@ -42,7 +42,7 @@ def read(path):
 def small_pieces(monkeypatch):
     monkeypatch.setattr(job, "MAX_POOL_FEATURES", 800)
     monkeypatch.setattr(streaming, "_BYTES_PER_TILE_CELL", 10**5)
-    monkeypatch.setattr("eelm_bio._core.impute.drivers.spill._WINDOW_BYTES", 5000)
+    monkeypatch.setattr("eelm_bio._core.impute.drivers.streaming._WINDOW_BYTES", 5000)
     monkeypatch.setattr("eelm_bio.pp._files._COPY_CELLS", 7000)
 
 

@@ -181,18 +181,21 @@ def test_copies_of_one_sample_beside_a_wild_one_are_filled():
     assert np.isfinite(filled(x)).all()
 
 
-def test_a_feature_of_nothing_but_codes_has_its_gaps_filled():
+def test_a_feature_of_nothing_but_markers_is_empty():
     x = with_gaps(TRUTH[:6, :300], 0.05)
     x[:, 0] = [np.nan, 0, 0, np.nan, 0, 0]
-    with pytest.warns(UserWarning, match="exactly 0"):
-        assert np.isfinite(filled(x)).all()
+    with pytest.warns(UserWarning, match="exactly 0|1 feature has no value") as said:
+        values = filled(x)
+    assert len(said) == 2
+    assert np.isnan(values[:, 0]).all()
+    assert np.isfinite(values[:, 1:]).all()
 
 
-def test_new_samples_may_have_the_codes_that_the_training_samples_had():
+def test_new_samples_may_have_the_markers_that_the_training_samples_had():
     x = with_gaps(np.where(by_chance(TRUTH, 0.05), 0, 2**TRUTH)[:, :300], 0.05)
     with pytest.warns(UserWarning, match="exactly 0"):
         imputer = eb.EELMImputer().fit(x[:12])
-    assert np.isfinite(imputer.transform(x[12:])).all()
+    assert (imputer.transform(x[12:]) > 0).all()
 
 
 def test_new_samples_of_huge_values_are_filled_below_a_limit():

@@ -12,9 +12,8 @@ import eelm_bio as eb
 from eelm_bio._core.design import Design
 from eelm_bio._core.missingness import Measured, Prior, find_censoring, fit_missingness
 from eelm_bio._core.missingness.curve import Curve
-from eelm_bio._core.missingness.gradient import Gradient
-from eelm_bio._core.missingness.moves import gap_moves
-from eelm_bio._core.missingness.sample import Units
+from eelm_bio._core.missingness.factors import Units
+from eelm_bio._core.missingness.kernels import Gradient, gap_shifts
 from eelm_bio._runtime.threads import SERIAL
 
 TRUTH = expression(16, 3000)
@@ -57,8 +56,8 @@ def test_a_lone_gap_moves_to_its_mean_given_that_it_was_lost(slope, chance):
     data, prior = one_gap_each(means)
     n = len(data.seen)
     intercepts = np.r_[0, np.full(n - 1, 200.0)]
-    curve = Curve(intercepts, np.full(n, chance), slope, slope, 0.01, 0, np.zeros((n, 0)))
-    moves, _ = gap_moves(curve, data, prior, Units(0, 1, -9, 1), SERIAL)
+    curve = Curve(intercepts, np.full(n, chance), slope, slope, 0.01, 0, np.zeros((n, 0)), 0.05)
+    moves, _ = gap_shifts(curve.terms(), data, prior, Units(0, 1, -9, 1), SERIAL)
     for mean, move in zip(means, moves[0], strict=True):
         shares, parts = [], []
         for share, sd in ((1 - curve.outlier_share, 1), (curve.outlier_share, 5)):
@@ -75,7 +74,7 @@ def test_without_offsets_or_noise_the_gradient_is_that_of_a_logistic_regression(
     gaps, zeros = rng.random((7, 50)) < 0.4, np.zeros((7, 50), np.float32)
     curve = Curve(rng.normal(size=7), np.full(7, 1e-9), 1.3, 1.3, 1e-3, 0, np.zeros((7, 0)))
     data = Measured((~gaps).astype(np.float32), gaps, means, zeros)
-    found = Gradient.of(curve, data, weights, Prior(zeros, zeros, zeros, zeros))
+    found = Gradient.of(curve.terms(), data, weights, Prior(zeros, zeros, zeros, zeros))
     residual = ~gaps - expit(curve.intercepts[:, None] + 1.3 * means)
     np.testing.assert_allclose(found.features[0], residual.sum(axis=0) * means, atol=3e-3)
     np.testing.assert_allclose(found.features[1], residual.sum(axis=0), atol=3e-3)

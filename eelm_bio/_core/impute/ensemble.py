@@ -1,4 +1,8 @@
-"""Fit a method's members to one pool of features, and mix their predictions."""
+"""Fit the members to one pool of features, and mix their predictions of MCAR gaps.
+
+The held-out cells set the members' weights, by stacking, and the error bars, by a regression of the
+errors' size whose last factor is that of a split conformal interval.
+"""
 
 from dataclasses import dataclass, replace
 from math import ceil
@@ -7,19 +11,18 @@ from typing import Self
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.values import Z_90
 from eelm_bio._runtime.threads import Workers, blocks
 
-from .calibration import ErrorModel, Named, member_weights
 from .covariance import Covariance, first_fill
-from .members import MEMBERS
-from .members.base import Member, NewSamples, Predictor, Query, Training
+from .features import Features
+from .members import Member, Named, NewSamples, Predictor, Query, fit_members
 from .options import Options
-from .prepare.features import Features
-from .tuning import TUNING
 
 # Evidence that needs no member. A feature with a large sd often owes it to a few cells.
 _PRIOR_SLOPES = {"relative_sd": -0.2, "size": 0.0, "side": 0.0}
-_LARGEST_RELATIVE_SD = 100  # Unbounded, one feature with a wild value would tilt every error bar.
+_LARGEST_RELATIVE_SD = 100  # Unbounded, one feature with an outlier would skew every error bar.
+_FALLBACK_SD = 1.35  # Trial. Of a feature with too few values, over the usual feature's.
 _BLOCK_CELLS, _BLOCK_FEATURES = 80_000, 8192
 
 Predictors = dict[str, Predictor]
@@ -27,7 +30,7 @@ Predictors = dict[str, Predictor]
 
 @dataclass(frozen=True)
 class Estimates:
-    """Filled cells on the working scale, row by row."""
+    """Filled cells on the working scale."""
 
     rows: Ints
     samples: Ints
@@ -40,7 +43,7 @@ class Estimates:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
-    def __getitem__(self, cells: Bools) -> Self:
+    def __getitem__(self, cells: Ints | Bools) -> Self:
         return type(self)(*(column[cells] for column in vars(self).values()))
 
 
@@ -79,7 +82,7 @@ class Ensemble:
     covariance: Covariance | None
     members: list[Member]
     weights: dict[str, float]
-    error_model: ErrorModel
+    error_model: "ErrorModel"
     held_out_errors: Floats  # On the working scale.
 
     @classmethod
@@ -105,21 +108,19 @@ class Ensemble:
             covariance.fill(whole, workers)
         hidden, pool[rows] = pool[rows], whole
 
-        training = Training(pool, covariance, positions, held_out, trend, options)
-        fitted = (kind.fit(training, workers) for kind in MEMBERS[options.method])
-        members = [member for member in fitted if member is not None]
+        members = fit_members(pool, covariance, positions, trend, options)
         weights = {member.name: member.prior_weight for member in members}
         slopes = {name: slope for member in members for name, slope in member.prior_slopes.items()}
         unfitted = ErrorModel.fit({}, np.zeros(0), slopes | _PRIOR_SLOPES)
         ensemble = cls(pool, usual_sd, options, covariance, members, weights, unfitted, truth[:0])
         predictors = ensemble.predictors(None, workers)
         query = Query(hidden, rows, wanted, held_out=True)
-        return ensemble.calibrated(predictors, query, truth, workers), predictors
+        return ensemble._calibrated(predictors, query, truth, workers), predictors
 
     def predictors(self, new: NewSamples | None, workers: Workers) -> Predictors:
         return {member.name: member.predictor(self.pool, new, workers) for member in self.members}
 
-    def calibrated(
+    def _calibrated(
         self, predictors: Predictors, query: Query, truth: Floats, workers: Workers
     ) -> Self:
         """With the weights and error bars that suit `truth`, the values of the wanted cells."""
@@ -141,7 +142,7 @@ class Ensemble:
         answers, weights = answers[known], self.weights
         z = (truth[known] - answers.feature_mean) / answers.feature_sd
         if len(weights) > 1:
-            weights = member_weights(answers.values, z, importance[known] ** 2, weights)
+            weights = _member_weights(answers.values, z, importance[known] ** 2, weights)
         mixed = _mixed(weights, answers.values)
         evidence = answers.evidence | self._general_evidence(mixed, answers.feature_sd)
         return replace(
@@ -163,7 +164,7 @@ class Ensemble:
         mixed, unit = _mixed(self.weights, answers.values), answers.feature_sd
         fallback, evidence = np.isnan(mixed), answers.evidence | self._general_evidence(mixed, unit)
         mean = answers.feature_mean + unit * np.where(fallback, otherwise, mixed)
-        sd = unit * np.where(fallback, TUNING.fallback_sd, self.error_model.sd(evidence))
+        sd = unit * np.where(fallback, _FALLBACK_SD, self.error_model.sd(evidence))
         return mean, sd, fallback
 
     def blocks(self, n_features: int) -> list[slice]:
@@ -209,3 +210,84 @@ def _mixed(weights: dict[str, float], values: Named) -> Floats:
 
 def _joined(parts: list[Named]) -> Named:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+# The weights.
+
+_PRIOR_CELLS = 50  # Trial. The members' prior weights count as much as this many held-out cells.
+_OUTLYING_ERROR = 300.0  # Trial. A squared error this many times the median counts half.
+
+
+def _member_weights(
+    predictions: Named, truth: Floats, importance: Floats, prior: dict[str, float]
+) -> dict[str, float]:
+    """Robust non-negative least squares, shrunk toward the `prior` weights."""
+    members = np.array([predictions[name] for name in prior])
+    weights = expected = np.array(list(prior.values()))
+    for _ in range(2):
+        squares = (truth - weights @ members) ** 2
+        error = squares * importance
+        counted = importance / (1 + error / (_OUTLYING_ERROR * np.median(error) + 1e-20))
+        ridge = _PRIOR_CELLS * (np.mean(squares * counted) + 1e-12)
+        gram = (members * counted) @ members.T + ridge * np.eye(len(members))
+        weights = _non_negative(gram, members @ (truth * counted) + ridge * expected)
+    return dict(zip(prior, weights.tolist(), strict=True))
+
+
+def _non_negative(gram: Floats, target: Floats) -> Floats:
+    weights = np.linalg.solve(gram, target)
+    if weights.min() >= 0:  # As a rule, and importing SciPy's optimisers takes longer than a fill.
+        return weights
+    from scipy.optimize import nnls
+
+    root = np.linalg.cholesky(gram)
+    return nnls(root.T, np.linalg.solve(root, target))[0]
+
+
+# The error bars.
+
+MIN_CELLS = 10  # Fewer have no 90% quantile.
+_COVERAGE, _SLOPE_RIDGE = 0.905, 20.0  # Trial.
+# This share of the median error is added before taking logs, and flattens the slopes this much.
+_ERROR_FLOOR, _FLOOR_CORRECTION = 0.3, 1.4
+
+
+@dataclass(frozen=True)
+class ErrorModel:
+    """The log of an error's sd is linear in the logs of the evidence."""
+
+    prior_slopes: dict[str, float]
+    slopes: Floats  # Beyond the prior ones. They hold only from `low` to `high`, as was seen.
+    low: Floats
+    high: Floats
+    factor: float = 1.0
+
+    @classmethod
+    def fit(cls, evidence: Named, errors: Floats, prior_slopes: dict[str, float]) -> Self:
+        """With few cells, the answer stays near `prior_slopes`."""
+        if len(errors) < MIN_CELLS:
+            nothing = np.zeros(len(prior_slopes))
+            return cls(prior_slopes, nothing, nothing, nothing)
+        logs = np.log([evidence[name] for name in prior_slopes])
+        low, high = logs.min(axis=1), logs.max(axis=1)
+        centred = logs - logs.mean(axis=1, keepdims=True)
+        relative = (np.abs(errors) + 1e-6) * np.exp(-np.dot(list(prior_slopes.values()), logs))
+        excess = np.log(relative + _ERROR_FLOOR * np.median(relative))
+        gram = centred @ centred.T + _SLOPE_RIDGE * np.eye(len(logs))
+        slopes = _FLOOR_CORRECTION * np.linalg.solve(gram, centred @ excess)
+        relative *= np.exp(-slopes @ logs)
+        return cls(prior_slopes, slopes, low, high, conformal_factor(relative))
+
+    def sd(self, evidence: Named) -> Floats:
+        total = np.float32(0)
+        terms = zip(self.prior_slopes.items(), self.slopes, self.low, self.high, strict=True)
+        for (name, prior), slope, low, high in terms:
+            logs = np.log(evidence[name], dtype=np.float32)
+            total = total + prior * logs + float(slope) * logs.clip(float(low), float(high))
+        return self.factor * np.exp(total)
+
+
+def conformal_factor(relative_errors: Floats) -> float:
+    """For the sds to which these are relative. It errs on the wide side when cells are few."""
+    rank = min(int(np.ceil(_COVERAGE * (len(relative_errors) + 1))), len(relative_errors)) - 1
+    return float(np.partition(relative_errors, rank)[rank]) / Z_90

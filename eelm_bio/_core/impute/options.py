@@ -1,14 +1,19 @@
 """What the user asked of the imputer, checked once for every interface."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from eelm_bio._runtime.messages import check_choice, check_count
+from eelm_bio._core.arrays import Bools, Ints
+from eelm_bio._core.design import Design
+from eelm_bio._core.values import SCALES, ValueType, as_markers
+from eelm_bio._runtime.messages import check_choice, check_count, listing, option
 
 Bounds = str | tuple[float | None, float | None] | None
+Labels = Sequence[Any] | None
 
 _PAPER_ONLY = ("subspace_size", "n_models", "n_hidden", "ridge")
 _PAPER_EFFORT = 16
@@ -17,7 +22,11 @@ _LARGEST = {"n_neighbors": 10_000, "subspace_size": 200, "n_models": 100_000, "n
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `pp.eelm_impute` that do not depend on the container."""
+    """The arguments of `pp.eelm_impute` that do not depend on the container.
+
+    The defaults live here alone, and the signatures of `eelm_impute` and `EELMImputer` name them.
+    `missing_values` and `scale` are for the report: the fill goes by the request's `ValueType`.
+    """
 
     method: str = "auto"
     n_neighbors: int = 200
@@ -35,19 +44,27 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("method", self.method, ["auto", "paper"])
         check_choice("missingness", self.missingness, ["auto", "random", "low"])
-        check_choice("scale", self.scale, ["auto", "linear", "log"])
+        check_choice("scale", self.scale, SCALES)
         for name, largest in _LARGEST.items():
             check_count(name, getattr(self, name), 1, largest)
         if not isinstance(self.ridge, Real) or not 0 <= self.ridge < np.inf:
-            raise ValueError(f"ridge={self.ridge!r} must be 0 or a positive number.")
+            raise ValueError(f"{option('ridge', self.ridge)} must be 0 or a positive number.")
         if not isinstance(self.max_missing, Real) or not 0 <= self.max_missing <= 1:
-            raise ValueError(f"max_missing={self.max_missing!r} must be a share from 0 to 1.")
+            raise ValueError(
+                f"{option('max_missing', self.max_missing)} must be a share from 0 to 1."
+            )
         for name in _PAPER_ONLY:
             if self.method != "paper" and getattr(self, name) != getattr(Options, name):
-                raise ValueError(f"{name} has no effect here. Drop it, or pass method='paper'.")
+                raise ValueError(
+                    f"{option(name)} has no effect here. "
+                    f"Drop it, or pass {option('method', 'paper')}."
+                )
         if self.method == "paper" and self.missingness == "low":
-            raise ValueError("method='paper' takes gaps as random. Drop it, or missingness='low'.")
-        _ = self.markers, self.limits
+            raise ValueError(
+                f"{option('method', 'paper')} takes gaps as random. "
+                f"Drop it, or {option('missingness', 'low')}."
+            )
+        _ = as_markers(self.missing_values), self.limits
 
     @property
     def effort(self) -> float:
@@ -60,13 +77,7 @@ class Options:
 
     @property
     def markers(self) -> np.ndarray:
-        """The values besides NaN that stand for a gap."""
-        markers = np.ravel(self.missing_values)
-        if markers.dtype.kind not in "iuf":
-            raise ValueError(
-                f"missing_values={self.missing_values!r} must be a number or a list of numbers."
-            )
-        return markers[~np.isnan(markers)].astype(float)
+        return np.array(as_markers(self.missing_values))  # TEMPORARY, for the comparison.
 
     @property
     def limits(self) -> tuple[float, float] | None:
@@ -80,7 +91,8 @@ class Options:
             limits = np.nan, np.nan
         if isinstance(self.bounds, str) or not limits[0] < limits[1]:
             raise ValueError(
-                f"bounds={self.bounds!r} must be 'auto', None, or (low, high) with low < high."
+                f"{option('bounds', self.bounds)} must be {option('bounds', 'auto')}, "
+                f"{option('bounds', None)}, or a low and a high value with low < high."
             )
         return limits
 
@@ -91,3 +103,23 @@ class Options:
         params["missing_values"] = np.asarray(self.missing_values, dtype=float)[()]
         params["bounds"] = "auto" if self.limits is None else np.array(self.limits)
         return params
+
+
+@dataclass(frozen=True)
+class Request:
+    """All but the matrix. What is not in use is neither learnt from nor filled."""
+
+    options: Options
+    value_type: ValueType = None  # type: ignore[assignment]  # TEMPORARY default
+    use: Bools | None = None  # Per feature.
+    design: Design = field(default_factory=Design)
+    sample_names: Labels = None
+    feature_names: Labels = None
+    use_samples: Bools | None = None
+
+    def used(self, block: slice) -> Bools:
+        return np.ones(block.stop - block.start, bool) if self.use is None else self.use[block]
+
+
+def named(names: Labels, indices: Ints) -> str:
+    return listing(indices.tolist() if names is None else np.asarray(names)[indices].tolist())

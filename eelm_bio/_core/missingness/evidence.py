@@ -1,4 +1,4 @@
-"""Two score tests that tell kinds of gaps apart, and hold whatever the values' distribution.
+"""Whether the gaps are MCAR or left-censored: two score tests that need no distribution.
 
 Do low features have more gaps? And within a feature, do the gaps fall on the samples that its other
 values predict to be low? Each feature counts as one observation, so gaps may come in blocks.
@@ -9,13 +9,20 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import logit
 
 from eelm_bio._core.arrays import Floats, median
 
-from .assumptions import ASSUMED
-from .curve import logit
 from .factors import LARGEST_LEVERAGE, FactorModel, FactorPrediction, Measured
 
+SIGNIFICANCE = 4.0  # Standard errors, before gaps are taken as anything but MCAR.
+_PRIOR_ODDS = 4.0  # That low values go missing, where low features do.
+_CLEAR_BY_OFFSETS = 1.0  # In log odds. Plexes of one study differ by less.
+# Under one limit for all, the slope within features was 1 to 7 times that between them.
+_WITHIN_OVER_BETWEEN = (1.0, 8.0)
+# Per sd of the features' means and of the noise, that between was at least 0.7 of that within.
+_OWN_LIMITS_SHARE = 0.25  # Where each feature has its own limit, it is 0.
+_SHARPEST_OWN_LIMIT = 0.2  # The least softness, as a share of that of the evidence.
 _FURTHEST_PREDICTION = 3  # In sds of the noise. A few changed features must not decide the test.
 
 
@@ -35,7 +42,7 @@ class Slope:
 
     @property
     def is_clear(self) -> bool:
-        return self.value > ASSUMED.significance * self.error
+        return self.value > SIGNIFICANCE * self.error
 
 
 @dataclass(frozen=True)
@@ -90,27 +97,27 @@ class CensoringEvidence:
     def has_own_limits(self) -> bool:
         """Low cells go missing, but low features do not."""
         between, within = self.between.value * self.sd_of_means, self.within.value * self.noise_sd
-        return self.within.is_clear and between < ASSUMED.own_limits_share * within
+        return self.within.is_clear and between < _OWN_LIMITS_SHARE * within
 
     @property
     def chance_of_censoring(self) -> float:
-        """That a cell's own value matters. Faint features may drop out whatever their values."""
+        """That the gaps are MNAR. Faint features may drop out whatever their values."""
         if self.has_own_limits or not self.between.is_clear:
             return float(self.has_own_limits)
-        if self.by_offsets > ASSUMED.clear_by_offsets:
+        if self.by_offsets > _CLEAR_BY_OFFSETS:
             return 1.0
         error = min(self.within.error, 1e9)
-        expected = np.geomspace(*ASSUMED.within_over_between, 16) * self.between.value / error
+        expected = np.geomspace(*_WITHIN_OVER_BETWEEN, 16) * self.between.value / error
         expected *= self.clarity
         found = min(self.within.value / error, expected[-1])
         # The likelihood of what was found, under each expected slope, over that under no slope.
         ratio = np.exp(np.minimum(expected * (found - expected / 2), 50)).mean()
-        return float(1 - 1 / (1 + ASSUMED.limit_prior_odds * ratio))
+        return float(1 - 1 / (1 + _PRIOR_ODDS * ratio))
 
     def own_slope(self, *, surely_sharp: bool) -> float:
         """Predictions miss a cell's own noise, so the test sees at most about 1 / `noise_sd`."""
-        seen = 1 - ASSUMED.sharpest_own_limit if surely_sharp else self.within.value * self.noise_sd
-        return seen / max(1 - seen, ASSUMED.sharpest_own_limit) / self.noise_sd
+        seen = 1 - _SHARPEST_OWN_LIMIT if surely_sharp else self.within.value * self.noise_sd
+        return seen / max(1 - seen, _SHARPEST_OWN_LIMIT) / self.noise_sd
 
 
 def _explained_by_offsets(

@@ -1,8 +1,8 @@
-"""What a feature's measured values say of its gaps, were these random.
+"""Factor analysis over the samples: what a feature's values say of its gaps, were these MCAR.
 
-A feature is its mean, plus each sample's offset, plus factors, plus noise. The factors' variance is
-that of all features and not robust: a feature that one group lacks shows nothing of its own change,
-so the changed features must count.
+A feature is its mean, plus each sample's offset, plus factors, plus noise. The model is fitted by
+EM. The factors' variance is that of all features and not robust: a feature that one group lacks
+shows nothing of its own change, so the changed features must count.
 """
 
 from dataclasses import dataclass, replace
@@ -11,17 +11,43 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from eelm_bio._core.arrays import Bools, Floats, median
+from eelm_bio._core.arrays import Bools, Floats, Ints, median
+from eelm_bio._core.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    buffer,
+    larger,
+    load,
+    pointer,
+    read,
+    require_shape,
+    root,
+    shifted,
+    splat,
+    store,
+    write,
+)
 from eelm_bio._core.splines import even_knots, hats
 from eelm_bio._core.subspace import subspace_iteration
+from eelm_bio._core.vector_math import tanh
+from eelm_bio._runtime.jit import helper, kernel
 
-from .assumptions import ASSUMED
-from .scores import LEAST_VARIANCE, Scores, solve_scores
-
-LARGEST_LEVERAGE = 0.98
-_FAR = 5 * 1.48  # Five sds, in median absolute errors.
-_LARGEST_SCORE = 5
+_MOST_FACTORS = 7
+_FACTOR_THRESHOLD = 2.0  # A factor's variance, over that of the noise.
+_CLEAR_FACTOR = 1.5  # Over the largest eigenvalue that noise makes, before its predictions count.
+_PRIOR_VALUES = 8.0  # Trial. The noise of features of one mean counts as this many values.
+_NOISE_KNOTS = 4
+_MOST_SKEW = 0.9  # The share of a factor's variance that may lie on one side alone.
+_LARGEST_SCORE = 5  # Scores are winsorised here for their third moments.
 _LARGEST_SURPRISE = 10  # A feature's variance over the expected, as far as it moves the expected.
+LARGEST_LEVERAGE = 0.98
+_OUTLIER_SHARES = (0.002, 0.05)  # The range of the share of outliers in the noise.
+# Their share per excess of Geary's ratio: twice what it takes, as a limit hides one tail.
+_OUTLIERS_PER_EXCESS = 0.4
+_FAR = 5 * 1.48  # Five sds, in median absolute errors.
+# In `Units`. Both leave single precision some digits.
+_LEAST_VARIANCE, _LARGEST = 1e-3, 1e4
 
 
 class Measured(NamedTuple):
@@ -40,6 +66,48 @@ class Prior(NamedTuple):
     factor_variance: Floats
     shared_covariance: Floats  # With the sum of its feature's gaps, without the noise.
     noise: Floats
+
+
+@dataclass(frozen=True)
+class Units:
+    """The model works on (value - centre) / sd."""
+
+    centre: float
+    sd: float
+    # In these units:
+    lowest: float  # Where the lowest values lie.
+    sd_of_means: float
+
+    def of(self, values: Floats) -> Floats:
+        return np.clip((values - self.centre) / self.sd, -_LARGEST, _LARGEST).astype(np.float32)
+
+    def measured(self, values: Floats, batches: Ints | None) -> Measured:
+        rows = np.require(values.T, float, ["C", "W"])
+        seen, deviation = np.empty((2, *values.shape), np.float32)
+        mean = np.empty(len(rows), np.float32)
+        _centre(rows, self.centre, self.sd, seen, mean, deviation)
+        gaps = seen == 0
+        return Measured(
+            seen, gaps if batches is None else gaps & _in_batch(seen, batches), mean, deviation
+        )
+
+
+def _in_batch(seen: Floats, batches: Ints) -> Bools:
+    """Whether the sample's batch has the feature at all. If not, that is no sign of its value."""
+    order = np.argsort(batches, kind="stable")
+    starts = np.flatnonzero(np.diff(batches[order], prepend=-1))
+    return np.maximum.reduceat(seen[order], starts)[batches] > 0
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The last axis is the features."""
+
+    mean: Floats
+    covariance: Floats  # Flattened.
+    with_gaps: Floats  # Their covariance with the sum of the feature's gaps.
+    assumed_noise: Floats  # On which all that rests.
+    noise: Floats  # A better estimate.
 
 
 @dataclass(frozen=True)
@@ -66,15 +134,15 @@ class FactorModel:
         scaled = (data.deviation - offsets[:, None] * data.seen) * np.sqrt(
             weights / np.maximum(counts, median(counts) / 2)[:, None]
         )
-        rank = max(min(ASSUMED.most_factors, n // 2), 1)
+        rank = max(min(_MOST_FACTORS, n // 2), 1)
         steps = subspace_iteration(lambda axes: scaled @ (scaled.T @ axes), n, rank, seed=0)
         axes, eigenvalues = (each[..., ::-1] for each in next(islice(steps, 3, None)))
         rest = np.vdot(scaled, scaled) - np.cumsum(eigenvalues)
-        noises = np.maximum(rest / np.maximum(n - 2 - np.arange(rank), 1), LEAST_VARIANCE)
-        count = max(int(np.cumprod(eigenvalues > ASSUMED.factor_threshold * noises).sum()), 1)
+        noises = np.maximum(rest / np.maximum(n - 2 - np.arange(rank), 1), _LEAST_VARIANCE)
+        count = max(int(np.cumprod(eigenvalues > _FACTOR_THRESHOLD * noises).sum()), 1)
         factors = axes[:, :count] * np.sqrt(np.maximum(eigenvalues[:count] - noises[count - 1], 0))
         strongest = eigenvalues[0] / noises[0] / noise_edge(n, len(weights))
-        knots = even_knots(data.mean, ASSUMED.noise_knots)
+        knots = even_knots(data.mean, _NOISE_KNOTS)
         return cls(
             offsets,
             np.column_stack([np.ones(n), factors]).astype(np.float32),
@@ -82,7 +150,7 @@ class FactorModel:
             knots,
             np.full(len(knots), np.log(noises[count - 1])),
             np.zeros((count, count, count), np.float32),
-            float(np.clip(strongest - ASSUMED.clear_factor, 0, 1)),
+            float(np.clip(strongest - _CLEAR_FACTOR, 0, 1)),
         )
 
     def expected_noise(self, mean: Floats) -> Floats:
@@ -95,7 +163,7 @@ class FactorModel:
         centred = data.deviation - self.offsets[:, None] * data.seen
         expected, counts = self.expected_noise(data.mean), data.seen.sum(axis=0)
         earlier = expected if feature_noise is None else feature_noise
-        scores = solve_scores(
+        scores = _solve_scores(
             (products.T * precision) @ data.seen,
             (loadings.T * precision) @ centred,
             loadings.T @ data.gaps.astype(np.float32),
@@ -128,7 +196,7 @@ class FactorModel:
         errors = np.abs((data.deviation - cells.deviation) / np.sqrt(noise)).take(usable)
         errors = np.minimum(errors, _FAR * median(errors)) + 1e-9
         excess = 2 / np.pi * np.mean(errors**2) / errors.mean() ** 2 - 1
-        return float(np.clip(ASSUMED.outliers_per_excess * excess, *ASSUMED.outlier_shares))
+        return float(np.clip(_OUTLIERS_PER_EXCESS * excess, *_OUTLIER_SHARES))
 
     def improved(self, data: Measured, weights: Floats, prediction: FactorPrediction) -> Self:
         """One step of EM, after which the factors are made standard again to speed it up."""
@@ -156,7 +224,7 @@ class FactorModel:
         solved = (solved - solved.mean(axis=0)).astype(np.float32)
 
         errors = np.square(data.deviation - cells.deviation) + cells.factor_variance
-        prior = ASSUMED.noise_prior_values
+        prior = _PRIOR_VALUES
         noise = (np.einsum("ig,ig->i", counted, errors) + prior) / (data.seen @ weights + prior)
         return replace(
             self,
@@ -169,12 +237,142 @@ class FactorModel:
     def _improved_noise(self, data: Measured, weights: Floats, noise: Floats) -> Floats:
         shares = hats(data.mean, self.knots) * weights
         spare = data.seen.sum(axis=0) - 1
-        own_share = spare / (spare + ASSUMED.noise_prior_values)
+        own_share = spare / (spare + _PRIOR_VALUES)
         surprise = np.minimum(noise / self.expected_noise(data.mean) - 1, _LARGEST_SURPRISE)
         ratio = 1 + shares @ surprise / (shares @ own_share + 1)
-        return np.maximum(self.log_noise + np.log(np.maximum(ratio, 0.2)), np.log(LEAST_VARIANCE))
+        return np.maximum(self.log_noise + np.log(np.maximum(ratio, 0.2)), np.log(_LEAST_VARIANCE))
 
 
 def noise_edge(n_samples: int, n_features: int) -> float:
     """The largest eigenvalue of pure noise of variance 1, after Marchenko and Pastur."""
     return float((1 + np.sqrt(n_samples / n_features)) ** 2)
+
+
+def _solve_scores(
+    gram: Floats, pull: Floats, lost: Floats, totals: Floats, third_moments: Floats, rounds: int
+) -> Scores:
+    """Over the values, weighted by their samples' precision, `gram` sums the loadings' products and
+    `pull` the loadings times the values. `lost` sums the gaps' loadings.
+
+    The rows of `totals` are the weighted sum of squares, the number of values, the noise expected
+    at the feature's mean, and an earlier estimate of its own.
+    """
+    size, m = pull.shape
+    require_shape((size * size, m), gram)
+    require_shape((size, m), lost)
+    require_shape((4, m), totals)
+    require_shape((size - 1,) * 3, third_moments)
+    found = Scores(*map(np.empty_like, (pull, gram, pull, pull[0], pull[0])))
+    space = buffer(size + 2, size, LANES)
+    _solve(gram, pull, lost, totals, third_moments, rounds, space, *vars(found).values())
+    return found
+
+
+@kernel
+def _solve(
+    gram: Floats,
+    pull: Floats,
+    lost: Floats,
+    totals: Floats,
+    third_moments: Floats,
+    rounds: int,
+    space: Floats,
+    means: Floats,
+    covariances: Floats,
+    with_gaps: Floats,
+    assumed_noises: Floats,
+    noises: Floats,
+) -> None:
+    """Each lane is a feature. The first score shifts the feature's mean, and has a flat prior."""
+    size, covariance = len(pull), pointer(space)
+    scores = shifted(covariance, size * size * LANES)
+    direction = shifted(scores, size * LANES)
+    for at in range(0, len(noises), LANES):
+        noise = larger(read(totals, 3, at), _LEAST_VARIANCE)
+        for _ in range(rounds):
+            write(assumed_noises, 0, at, noise)
+            precision = 1 / noise
+            for pair in range(size * size):
+                is_factor = pair > 0 and pair % (size + 1) == 0
+                store(covariance, pair * LANES, read(gram, pair, at) * precision + int(is_factor))
+            _invert(covariance, size)
+            _multiply(scores, covariance, pull, size, at)
+            squares, spare = read(totals, 0, at), read(totals, 1, at) - 1
+            for a in range(size):
+                score = load(scores, a * LANES) * precision
+                store(scores, a * LANES, score)
+                squares -= score * read(pull, a, at)
+                if a:
+                    squares -= noise * score * score
+                    spare += load(covariance, a * (size + 1) * LANES) - 1
+            squares = larger(squares, 0) + _PRIOR_VALUES * read(totals, 2, at)
+            noise = larger(squares / (_PRIOR_VALUES + larger(spare, 0)), _LEAST_VARIANCE)
+        write(noises, 0, at, noise)
+        _multiply(direction, covariance, lost, size, at)
+        downward = _downward_variance(shifted(direction, LANES), third_moments)
+        for a in range(size):
+            write(means, a, at, load(scores, a * LANES))
+            write(with_gaps, a, at, load(direction, a * LANES) * downward)
+        for pair in range(size * size):
+            write(covariances, pair, at, load(covariance, pair * LANES) * downward)
+
+
+@helper
+def _invert(matrix: Pointer, size: int) -> None:
+    """In place, by Gauss-Jordan elimination: a matrix to a lane, which LAPACK cannot do."""
+    for p in range(size):
+        row = shifted(matrix, p * size * LANES)
+        pivot = 1 / larger(load(row, p * LANES), 1e-6)
+        store(row, p * LANES, splat(1))
+        for at in range(0, size * LANES, LANES):
+            store(row, at, load(row, at) * pivot)
+        for a in range(size):
+            if a != p:
+                other = shifted(matrix, a * size * LANES)
+                factor = load(other, p * LANES)
+                store(other, p * LANES, splat(0))
+                for at in range(0, size * LANES, LANES):
+                    store(other, at, load(other, at) - factor * load(row, at))
+
+
+@helper
+def _multiply(out: Pointer, matrix: Pointer, vectors: Floats, size: int, at: int) -> None:
+    for a in range(size):
+        total = splat(0)
+        for b in range(size):
+            total += load(matrix, (a * size + b) * LANES) * read(vectors, b, at)
+        store(out, a * LANES, total)
+
+
+@helper
+def _downward_variance(direction: Pointer, third_moments: Floats) -> Vector:
+    """How much more the factors vary toward lower gaps than they do on average.
+
+    In a pull-down or a knock-out, features fall in some samples and never in the others.
+    """
+    square, cube = splat(1e-20), splat(0)
+    for a in range(len(third_moments)):
+        square += load(direction, a * LANES) * load(direction, a * LANES)
+        for b in range(len(third_moments)):
+            total = splat(0)
+            for c in range(len(third_moments)):
+                total += third_moments[a, b, c] * load(direction, c * LANES)
+            cube += total * load(direction, a * LANES) * load(direction, b * LANES)
+    return 1 - _MOST_SKEW * tanh(cube / square / root(square))
+
+
+@kernel
+def _centre(
+    rows: Floats, centre: float, unit: float, seen: Floats, mean: Floats, deviation: Floats
+) -> None:
+    for j in range(len(rows)):
+        total = count = 0.0
+        for i in range(rows.shape[1]):
+            has_value = not np.isnan(rows[j, i])
+            value = min(max((rows[j, i] - centre) / unit, -_LARGEST), _LARGEST) if has_value else 0
+            seen[i, j], deviation[i, j] = has_value, value
+            total, count = total + value, count + has_value
+        mean[j] = total / max(count, 1)
+    for i in range(len(seen)):
+        for j in range(len(mean)):
+            deviation[i, j] -= seen[i, j] * mean[j]

@@ -1,83 +1,42 @@
 """Run an imputation's steps on whichever Dask scheduler is active."""
 
 from collections.abc import Sequence
+from itertools import chain
+from operator import getitem
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from scipy.sparse import csr_array
 
-from eelm_bio._core.arrays import Bools, Floats, float_type
+from eelm_bio._core.arrays import Bools, Floats, Ints, float_type
 from eelm_bio._core.provenance import Provenance, checksum
 from eelm_bio._runtime.progress import Progress
 from eelm_bio._runtime.threads import Workers, blocks
 
-from ..job import Job, feature_blocks, largest_pool
-from ..plan import Plan, check_shape
-from ..prepare.partition import POOL_PER_TARGET, Group, Partition, Router, Routes
-from ..prepare.summary import MatrixSummary
-from ..request import Request
-from ..result import GroupFills, GroupReport, Imputation
-from .dask_layers import counts_of, lazy_layers
-from .refill import FillCounts, without_fills
-from .shuffle import LazyColumns, joined, task
-from .sources import is_sparse
+from ..job import Job, Plan, check_shape, feature_blocks, largest_pool
+from ..options import Request
+from ..partition import POOL_PER_TARGET, Group, Partition, Router, Routes
+from ..prepare import MatrixSummary
+from ..result import (
+    Cells,
+    GroupFills,
+    GroupReport,
+    Imputation,
+    Remainder,
+    assemble,
+    by_tile,
+    cell_type,
+)
+from .refill import FillCounts, finished, without_fills
+from .shuffle import LazyColumns, joined, runs, shuffled, task
 
 # Pools overlap. In this many waves, the cluster holds half of the matrix at a time.
 _WAVES = 2 * POOL_PER_TARGET
 _MIN_WAVE = 4
 _TREND_BYTES = 8  # Per gap: a float32 and its index.
-
-
-def _constant(value: Any) -> Any:
-    """Sent once, and not searched for tasks."""
-    return dask.delayed(value, traverse=False)
-
-
-def _summaries(
-    raw: Floats, request: Request, used: Bools, parts: list[slice]
-) -> list[MatrixSummary]:
-    """`raw` and `used` hold the consecutive blocks `parts`."""
-    return [
-        MatrixSummary.of(raw[own], used[own], part.start, request)
-        for part, own in zip(parts, _within(parts), strict=True)
-    ]
-
-
-def _span(parts: list[slice]) -> slice:
-    return slice(parts[0].start, parts[-1].stop)
-
-
-def _within(parts: list[slice]) -> list[slice]:
-    return [slice(part.start - parts[0].start, part.stop - parts[0].start) for part in parts]
-
-
-def _router(job: Job, raw: Floats) -> Router:
-    with Workers(1) as workers:
-        return job.router(raw, workers)
-
-
-def _route(
-    job: Job, router: Router, raw: Floats, usable: Bools, parts: list[slice]
-) -> tuple[list[Routes], Any]:
-    from scipy.sparse import csr_array
-
-    routes, trend = [], np.zeros((len(raw), len(job.samples)), np.float32)
-    with Workers(1) as workers:
-        for part, own in zip(parts, _within(parts), strict=True):
-            if usable[own].any():
-                some, trend[own] = job.route(router, raw[own], part.start, usable[own], workers)
-                routes.append(some)
-    return routes, csr_array(trend.T)
-
-
-def _fill(job: Job, raw: Floats, trend: Floats | None = None, *, group: Group) -> GroupFills:
-    with Workers(1) as workers:
-        return job.fit(raw, group, trend, workers).fill(raw, workers)
-
-
-def _outcome(fills: GroupFills) -> tuple[GroupReport, int]:
-    return fills.report, checksum(fills.cells["value"])
 
 
 def fill_lazily(provenance: Provenance, request: Request) -> tuple[Imputation, FillCounts]:
@@ -93,14 +52,14 @@ def fill_lazily(provenance: Provenance, request: Request) -> tuple[Imputation, F
     else:
         states = None
     columns = _columns_of(matrix)
-    plan = _survey(columns, matrix.shape, request, is_sparse(matrix._meta))
+    plan = _survey(columns, matrix.shape, request)
     fills, outcomes = _fill_groups(columns, plan) if plan.summary.n_fillable else ([], [])
-    layers, tiles = lazy_layers(original, states, fills, plan)
+    layers, tiles = _lazy_layers(original, states, fills, plan)
     if states is None:
-        total = sum(each for _, each in outcomes)
-        counts = FillCounts(plan.filled_per_sample(), plan.filled_per_feature(), total)
+        total = sum(each for _, each in outcomes) + checksum(plan.unlearnt_cells["value"])
+        counts = FillCounts(plan.filled_per_sample(), plan.summary.fillable_per_feature, total)
     else:
-        counts = counts_of(tiles, original)
+        counts = _counts_of(tiles, original)
     values, filled, sd = layers
     return Imputation(values, filled, sd, plan.report([report for report, _ in outcomes])), counts
 
@@ -120,26 +79,24 @@ def _spans(columns: LazyColumns, n_features: int, pool_size: int) -> list[tuple[
     return list(zip(spans, rows, strict=True))
 
 
-def _survey(columns: LazyColumns, shape: tuple[int, int], request: Request, sparse: bool) -> Plan:
+def _survey(columns: LazyColumns, shape: tuple[int, int], request: Request) -> Plan:
     pool_size = largest_pool(shape[0])
-    bare = _constant(Request(request.options, use_samples=request.use_samples))
-    summaries = (
-        task(_summaries, raw, bare, used=request.used(_span(parts)), parts=parts)
-        for parts, raw in _spans(columns, shape[1], pool_size)
-    )
-    return Plan.of(
-        request,
-        joined(*dask.compute(*summaries)),
-        lambda features: columns.gather([features])[0].compute(),
-        pool_size,
-        sparse,
-    )
+
+    def summarise(asked: Request) -> MatrixSummary:
+        bare = _constant(Request(asked.options, asked.value_type, use_samples=asked.use_samples))
+        summaries = (
+            task(_summaries, raw, bare, used=asked.used(_span(parts)), parts=parts)
+            for parts, raw in _spans(columns, shape[1], pool_size)
+        )
+        return MatrixSummary.merged(joined(*dask.compute(*summaries)))
+
+    return Plan.of(request, summarise, lambda some: columns.gather([some])[0].compute(), pool_size)
 
 
 def _partition(columns: LazyColumns, plan: Plan, job: Any) -> tuple[Partition, LazyColumns]:
     """The groups, and the order trend of every feature."""
-    usable, pool_size = plan.summary.usable, plan.job.pool_size
-    sample = columns.gather([plan.summary.spaced(pool_size // 2)])[0]
+    usable, pool_size = plan.learnt.usable, plan.job.pool_size
+    sample = columns.gather([plan.learnt.spaced(pool_size // 2)])[0]
     (router,) = dask.persist(task(_router, job, sample))
     spans = _spans(columns, len(usable), pool_size)
     routed = dask.persist(
@@ -159,7 +116,7 @@ def _partition(columns: LazyColumns, plan: Plan, job: Any) -> tuple[Partition, L
 
 def _fill_groups(columns: LazyColumns, plan: Plan) -> tuple[list[Any], list[Any]]:
     """Each group's fills, which stay on the workers, and its `_outcome`."""
-    job, positions = _constant(plan.job), np.flatnonzero(plan.summary.usable)
+    job, positions = _constant(plan.job), np.flatnonzero(plan.learnt.usable)
     groups: Sequence[Group] | Partition = [Group(positions, np.arange(len(positions)))]
     trends, fills, outcomes = None, list[Any](), list[Any]()
     if plan.job.is_partitioned:
@@ -177,3 +134,132 @@ def _fill_groups(columns: LazyColumns, plan: Plan) -> tuple[list[Any], list[Any]
             fills += done
             progress.advance(len(done))
     return fills, outcomes
+
+
+def _constant(value: Any) -> Any:
+    """Sent once, and not searched for tasks."""
+    return dask.delayed(value, traverse=False)
+
+
+def _span(parts: list[slice]) -> slice:
+    return slice(parts[0].start, parts[-1].stop)
+
+
+def _within(parts: list[slice]) -> list[slice]:
+    return [slice(part.start - parts[0].start, part.stop - parts[0].start) for part in parts]
+
+
+# The tasks.
+
+
+def _summaries(
+    raw: Floats, request: Request, used: Bools, parts: list[slice]
+) -> list[MatrixSummary]:
+    """`raw` and `used` hold the consecutive blocks `parts`."""
+    return [
+        MatrixSummary.of(raw[own], used[own], part.start, request)
+        for part, own in zip(parts, _within(parts), strict=True)
+    ]
+
+
+def _router(job: Job, raw: Floats) -> Router:
+    with Workers(1) as workers:
+        return job.router(raw, workers)
+
+
+def _route(
+    job: Job, router: Router, raw: Floats, usable: Bools, parts: list[slice]
+) -> tuple[list[Routes], Any]:
+    routes, trend = [], np.zeros((len(raw), len(job.samples)), np.float32)
+    with Workers(1) as workers:
+        for part, own in zip(parts, _within(parts), strict=True):
+            if usable[own].any():
+                some, trend[own] = job.route(router, raw[own], part.start, usable[own], workers)
+                routes.append(some)
+    return routes, csr_array(trend.T)
+
+
+def _fill(job: Job, raw: Floats, trend: Floats | None = None, *, group: Group) -> GroupFills:
+    with Workers(1) as workers:
+        return job.fit(raw, group, trend, workers).fill(raw, workers)
+
+
+def _outcome(fills: GroupFills) -> tuple[GroupReport, int]:
+    return fills.report, checksum(fills.cells["value"])
+
+
+# The layers: each tile of the input, with its share of the filled cells.
+
+TileCells = list[tuple[int, Cells]]  # With the number of their tile, counted row by row.
+
+
+def _lazy_layers(
+    matrix: da.Array, states: da.Array | None, fills: list[Any], plan: Plan
+) -> tuple[list[da.Array], list[Any]]:
+    """Chunked like `matrix`, and sparse where it is; and the lazy tiles that they are cut from."""
+    inputs, cells = matrix.to_delayed().ravel(), _cells_by_tile(matrix, fills, plan)
+    earlier = [None] * len(inputs) if states is None else states.to_delayed().ravel()
+    tiles = [
+        task(_assemble, inputs[at], earlier[at], *cells[at], remainder=plan.remainder(*place))
+        for at, place in enumerate(_places(matrix))
+    ]
+    layers = []
+    for part, dtype in enumerate((float_type(matrix.dtype), bool, float_type(matrix.dtype))):
+        name = f"layer{part}-{tiles[0].key}"
+        cut = {
+            (name, *index): (getitem, tile.key, part)
+            for index, tile in zip(np.ndindex(matrix.numblocks), tiles, strict=True)
+        }
+        graph = HighLevelGraph.from_collections(name, cut, dependencies=tiles)
+        layers.append(da.Array(graph, name, matrix.chunks, meta=matrix._meta.astype(dtype)))
+    return layers, tiles
+
+
+def _counts_of(tiles: list[Any], matrix: da.Array) -> FillCounts:
+    counts = FillCounts.empty(matrix.shape)
+    for some, place in zip(dask.compute(*(t[-1] for t in tiles)), _places(matrix), strict=True):
+        counts.add(some, *place)
+    return counts
+
+
+def _places(matrix: da.Array) -> list[tuple[slice, slice]]:
+    return list(da.core.slices_from_chunks(matrix.chunks))
+
+
+def _cells_by_tile(matrix: da.Array, fills: list[Any], plan: Plan) -> list[list[Any]]:
+    if not fills:
+        return [[] for _ in range(matrix.npartitions)]
+    each = plan.summary.n_fillable * cell_type(float_type(matrix.dtype)).itemsize / len(fills)
+    rows, columns = (np.cumsum([0, *sizes[:-1]]) for sizes in matrix.chunks)
+    sources = [
+        task(_sorted_by_tile, *fills[run], sample_starts=rows, feature_starts=columns)
+        for run in runs([each] * len(fills))
+    ]
+    per_pair = each * len(fills) / len(sources) / matrix.npartitions
+    return shuffled(
+        sources,
+        matrix.npartitions,
+        lambda some, tiles: per_pair * (some.stop - some.start) * (tiles.stop - tiles.start),
+        lambda cells, _, tiles: task(_of_tiles, cells, tiles=tiles),
+    )
+
+
+def _sorted_by_tile(*fills: GroupFills, sample_starts: Ints, feature_starts: Ints) -> TileCells:
+    tiles = by_tile(np.concatenate([each.cells for each in fills]), sample_starts, feature_starts)
+    return [(i * len(feature_starts) + j, cells.copy()) for (i, j), cells in tiles.items()]
+
+
+def _of_tiles(cells: TileCells, tiles: slice) -> TileCells:
+    return [pair for pair in cells if tiles.start <= pair[0] < tiles.stop]
+
+
+def _assemble(
+    tile: Any, states: Ints | None, *parts: TileCells, remainder: Remainder
+) -> tuple[Any, ...]:
+    """The three layers and, if there are earlier fills, the tile's counts."""
+    cells = [cells for _, cells in chain(*parts)]
+    if states is None:
+        return assemble(tile, cells, remainder)
+    layers = assemble(without_fills(tile, states), cells, remainder)
+    layers, counts = finished(tile, states, layers, remainder.value_type)
+    return *layers, counts

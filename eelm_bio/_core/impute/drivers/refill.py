@@ -5,22 +5,21 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from eelm_bio._core.arrays import Ints, as_floats
 from eelm_bio._core.provenance import KEPT, MEASURED, Provenance, checksum
 from eelm_bio._core.provenance.changes import fingerprint
 from eelm_bio._core.tiles import ALL, Tiling, stored_tile
+from eelm_bio._core.values import ValueType
 
-from ..options import Options
-from ..prepare.summary import gaps_in
 from ..result import Imputation
-from .sources import is_sparse
 
 Layers = tuple[Any, Any, Any]
 
 
 def _like(tile: Any, values: np.ndarray) -> Any:
-    return type(tile)(values) if is_sparse(tile) else values
+    return type(tile)(values) if issparse(tile) else values
 
 
 def without_fills(tile: Any, states: Ints) -> Any:
@@ -29,11 +28,11 @@ def without_fills(tile: Any, states: Ints) -> Any:
     return _like(tile, np.where(states == MEASURED, as_floats(tile), np.nan))
 
 
-def with_kept(tile: Any, states: Ints, layers: Layers, options: Options) -> tuple[Layers, int]:
+def with_kept(tile: Any, states: Ints, layers: Layers, value_type: ValueType) -> tuple[Layers, int]:
     """The layers with every earlier fill that was not replaced, and the number of KEPT ones."""
     before = as_floats(tile)
-    values, filled, sd = (each.toarray() if is_sparse(each) else each for each in layers)
-    earlier = (states != MEASURED) & ~gaps_in(before, options)
+    values, filled, sd = (each.toarray() if issparse(each) else each for each in layers)
+    earlier = (states != MEASURED) & ~value_type.gaps(before)
     kept = earlier & (states == KEPT)
     back = kept | (earlier & ~filled)
     # The old value misses the truth by the new fill's error, and by its distance from that fill.
@@ -61,7 +60,7 @@ class FillCounts:
         values, filled, _ = layers
         n, m = filled.shape
         # NumPy finds places in a flat array far sooner.
-        at = filled.nonzero() if is_sparse(filled) else np.divmod(np.flatnonzero(filled), m)
+        at = filled.nonzero() if issparse(filled) else np.divmod(np.flatnonzero(filled), m)
         total = checksum(np.ravel(values[at])) if len(at[0]) else 0
         counts = np.bincount(at[0], minlength=n), np.bincount(at[1], minlength=m)
         return cls(*counts, total, n_kept, had_fills)
@@ -89,11 +88,11 @@ def recorded(
 
 
 def finished(
-    tile: Any, states: Ints, layers: Layers, options: Options
+    tile: Any, states: Ints, layers: Layers, value_type: ValueType
 ) -> tuple[Layers, FillCounts]:
     if not states.any():
         return layers, FillCounts.of(layers)
-    layers, n_kept = with_kept(tile, states, layers, options)
+    layers, n_kept = with_kept(tile, states, layers, value_type)
     return layers, FillCounts.of(layers, n_kept, had_fills=True)
 
 
@@ -103,22 +102,24 @@ def tile_and_states(provenance: Provenance, samples: slice, features: slice) -> 
 
 
 def refill(
-    provenance: Provenance, options: Options, fill: Callable[[Any], Imputation]
+    provenance: Provenance, value_type: Any, fill: Callable[[Any], Imputation]
 ) -> tuple[Imputation, FillCounts]:
     """In memory. `fill` imputes a matrix."""
     matrix = provenance.matrix
+    if not isinstance(value_type, ValueType):  # TEMPORARY, while R's worker passes its `Options`.
+        value_type = ValueType(markers=tuple(value_type.markers))
     if not provenance.any():
         result = fill(matrix)
         return result, FillCounts.of((result.values, result.filled, result.sd))
     # A sparse matrix is made dense only a band at a time.
-    bands = [at for _, *at in Tiling.of(matrix)] if is_sparse(matrix) else [[ALL, ALL]]
+    bands = [at for _, *at in Tiling.of(matrix)] if issparse(matrix) else [[ALL, ALL]]
     result = fill(_joined([without_fills(*tile_and_states(provenance, *at)) for at in bands]))
     counts, pieces = FillCounts.empty(matrix.shape), []
     for at in bands:
         values, filled, sd = (
             stored_tile(x, *at) for x in (result.values, result.filled, result.sd)
         )
-        layers, some = finished(*tile_and_states(provenance, *at), (values, filled, sd), options)
+        layers, some = finished(*tile_and_states(provenance, *at), (values, filled, sd), value_type)
         counts.add(some, *at)
         pieces.append(layers)
     values, filled, sd = map(_joined, zip(*pieces, strict=True))

@@ -1,4 +1,7 @@
-"""The relevant feature space: for each feature, the features most like it, and their weights."""
+"""The relevant feature space: for each feature, the features most like it, and their weights.
+
+Similarity is r^2 / (_POLE - r^2) for a correlation r, times a penalty for unlike means and sds.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +13,11 @@ from eelm_bio._core.simd import (
     LANES,
     WIDEST,
     Pointer,
+    Vector,
     buffer,
+    count_above,
+    count_bits,
+    lanes_above,
     larger,
     load,
     padded,
@@ -21,16 +28,20 @@ from eelm_bio._core.simd import (
     smaller,
     splat,
     store,
+    tagged,
 )
 from eelm_bio._runtime.jit import helper, kernel
 from eelm_bio._runtime.threads import ROWS_DEALT, SERIAL, Workers
 
-from ..tuning import TUNING
-from .shortlist import MOST_CANDIDATES, SLOTS, choose, offer
-from .tiles import ROWS, product_tile
+from .linalg import ROWS, product_tile
 
-_POLE, _NEGATIVE = TUNING.similarity_pole, TUNING.negative_correlation
-_ADJACENT, _ADJACENT_PLACES = TUNING.adjacent, TUNING.adjacent_places
+# Trial, down to the blank line.
+MOST_NEIGHBORS = 64
+_POLE = 1.02
+_NEGATIVE = 0.2  # The factor on the similarity of a negative correlation,
+_ADJACENT, _ADJACENT_PLACES = 4.0, 2  # and on that of features at most so far apart in the matrix.
+_NEGLIGIBLE = np.float32(0.07)  # Of the best neighbour's similarity.
+
 # A profile is a unit vector, followed by exp(+-rank of the mean) and exp(+-rank of the sd).
 TRAITS = 4
 _BATCH = ROWS_DEALT  # Targets that meet a panel of candidates while it is in the cache.
@@ -44,16 +55,6 @@ class Neighbors:
     weights: Floats
     counts: Ints
     similarity: Floats  # The weighted mean over the neighbours.
-
-
-def interleaved(rows: Floats, width: int, out: Floats | None = None) -> Floats:
-    """Rows regrouped as [panel, column, row within the panel], the order that tiles read."""
-    whole, rest = divmod(len(rows), width)
-    out = buffer(whole + (rest > 0), rows.shape[1], width) if out is None else out
-    out[:whole] = rows[: whole * width].reshape(whole, width, rows.shape[1]).transpose(0, 2, 1)
-    if rest:
-        out[whole, :, :rest] = rows[whole * width :].T
-    return out
 
 
 class NeighborIndex:
@@ -118,30 +119,14 @@ class NeighborIndex:
         return found
 
 
-@helper
-def _score(
-    targets: Pointer,
-    panel: Pointer,
-    depth: int,
-    tile: Pointer,
-    best: Pointer,
-    windows: Pointer,
-    rows: int,
-    index: int,
-) -> None:
-    """Offer a panel's similarities to those of `ROWS` targets whose windows hold it."""
-    product_tile(tile, LANES, targets, panel, ROWS, LANES, depth)
-    traits = shifted(panel, depth * LANES)
-    mean_up, mean_down = load(traits, 0), load(traits, LANES)
-    sd_up, sd_down = load(traits, 2 * LANES), load(traits, 3 * LANES)
-    for t in range(ROWS):
-        if t >= rows or not windows[2 * t] <= index < windows[2 * t + 1]:
-            continue
-        mine, r = shifted(targets, depth * ROWS + t), load(tile, t * LANES)
-        similarity = r * larger(r, _NEGATIVE * r) / (_POLE - r * r)
-        similarity *= smaller(mean_up * mine[ROWS], mean_down * mine[0])
-        similarity *= smaller(sd_up * mine[3 * ROWS], sd_down * mine[2 * ROWS])
-        offer(shifted(best, t * SLOTS), similarity, index * LANES)
+def interleaved(rows: Floats, width: int, out: Floats | None = None) -> Floats:
+    """Rows regrouped as [panel, column, row within the panel], the order that tiles read."""
+    whole, rest = divmod(len(rows), width)
+    out = buffer(whole + (rest > 0), rows.shape[1], width) if out is None else out
+    out[:whole] = rows[: whole * width].reshape(whole, width, rows.shape[1]).transpose(0, 2, 1)
+    if rest:
+        out[whole, :, :rest] = rows[whole * width :].T
+    return out
 
 
 @kernel
@@ -203,7 +188,7 @@ def _search(
             weight = shifted(pointer(weights), row * width)
             scores, bits = shifted(pointer(best), at), shifted(pointer(lap_bits), at)
             count = counts[row]
-            found = choose(
+            found = _choose(
                 scores, bits, own[t], count, pointer(gaps), words, tile, index_of, weight
             )
             total = cubes = np.float32(1e-30)
@@ -219,3 +204,126 @@ def _search(
             for k in range(found, count + 1):
                 index_of[k] = 0
             counts[row], similarity[row] = found, cubes / total
+
+
+@helper
+def _score(
+    targets: Pointer,
+    panel: Pointer,
+    depth: int,
+    tile: Pointer,
+    best: Pointer,
+    windows: Pointer,
+    rows: int,
+    index: int,
+) -> None:
+    """Offer a panel's similarities to those of `ROWS` targets whose windows hold it."""
+    product_tile(tile, LANES, targets, panel, ROWS, LANES, depth)
+    traits = shifted(panel, depth * LANES)
+    mean_up, mean_down = load(traits, 0), load(traits, LANES)
+    sd_up, sd_down = load(traits, 2 * LANES), load(traits, 3 * LANES)
+    for t in range(ROWS):
+        if t >= rows or not windows[2 * t] <= index < windows[2 * t + 1]:
+            continue
+        mine, r = shifted(targets, depth * ROWS + t), load(tile, t * LANES)
+        similarity = r * larger(r, _NEGATIVE * r) / (_POLE - r * r)
+        similarity *= smaller(mean_up * mine[ROWS], mean_down * mine[0])
+        similarity *= smaller(sd_up * mine[3 * ROWS], sd_down * mine[2 * ROWS])
+        _offer(shifted(best, t * SLOTS), similarity, index * LANES)
+
+
+# A target's best candidates are kept as they stream past. Candidate i goes to bin i % BINS, and
+# each bin keeps its best two. That needs no branch, and loses a candidate only to two better ones.
+# To know later which candidate a score belongs to, i // BINS (its lap) is written into the score's
+# lowest bits.
+
+BINS = padded(2 * MOST_NEIGHBORS)
+SLOTS = 2 * BINS
+_LAP_MASK = 0x1FF
+MOST_CANDIDATES = BINS * (_LAP_MASK + 1)
+
+
+@helper
+def _offer(scores: Pointer, similarity: Vector, first_candidate: int) -> None:
+    at = shifted(scores, first_candidate % BINS)
+    similarity = tagged(similarity + 1e-20, first_candidate // BINS, _LAP_MASK)
+    first, second = load(at, 0), load(at, BINS)
+    store(at, 0, larger(first, similarity))
+    store(at, BINS, larger(second, smaller(first, similarity)))
+
+
+@helper
+def _choose(
+    scores: Pointer,
+    bits: Pointer,
+    own: int,
+    count: int,
+    gaps: Pointer,
+    words: int,
+    scratch: Pointer,
+    chosen: Pointer,
+    weights: Pointer,
+) -> int:
+    """How many were `chosen`. `bits` are the `scores` as integers, and `gaps` has a bit a sample.
+
+    A neighbour counts as far as it has the target's gaps. One that has none, such as a copy of the
+    target, must not make all others look negligible.
+    """
+    for slot in range(own % BINS, SLOTS, BINS):
+        if bits[slot] & _LAP_MASK == own // BINS:
+            scores[slot] = 0
+    n_gaps = 0
+    for word in range(words):
+        n_gaps += count_bits(gaps[own * words + word])
+    per_gap = np.float32(1 / max(n_gaps, 1))
+    while True:
+        limit, found = _threshold(scores, count, scratch), 0
+        for first in range(0, SLOTS, 32):
+            above = 0
+            for at in range(0, 32, LANES):
+                above |= lanes_above(load(scores, first + at), limit) << at
+            while above and found < count:
+                lowest = above & -above
+                chosen[found] = first + count_bits(lowest - 1)
+                above, found = above - lowest, found + 1
+        kept, best_kept, best_dropped = 0, np.float32(0), np.float32(0)
+        for k in range(found):
+            slot = chosen[k]
+            other, score = (bits[slot] & _LAP_MASK) * BINS + slot % BINS, scores[slot]
+            has = max(n_gaps, 1)
+            for word in range(words):
+                has -= count_bits(gaps[own * words + word] & gaps[other * words + word])
+            chosen[kept], weights[kept] = other, score * per_gap * np.float32(has)
+            scores[slot] = score * np.float32(has > 0)
+            best_kept = best_kept if best_kept > scores[slot] else scores[slot]
+            best_dropped = (
+                best_dropped if best_dropped > score - scores[slot] else score - scores[slot]
+            )
+            kept += has > 0
+        if best_dropped <= 2 * best_kept:
+            return kept
+
+
+@helper
+def _threshold(scores: Pointer, count: int, scratch: Pointer) -> float:
+    """A similarity that about `count` scores exceed, or fewer if the rest are negligible."""
+    top = splat(1e-9)
+    for at in range(0, BINS, LANES):
+        top = larger(top, larger(load(scores, at), load(scores, BINS + at)))
+    store(scratch, 0, top)
+    high = scratch[0]
+    for lane in range(LANES):
+        high = high if high > scratch[lane] else scratch[lane]
+    low = middle = high * _NEGLIGIBLE
+    for step in range(24):
+        above = 0
+        for at in range(0, SLOTS, LANES):
+            above += count_above(load(scores, at), middle)
+        if above > count:
+            low = middle
+        elif step == 0 or above >= count - count // 16:
+            return middle
+        else:
+            high = middle
+        middle = np.sqrt(low * high)
+    return low

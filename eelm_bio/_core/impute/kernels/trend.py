@@ -20,11 +20,12 @@ from eelm_bio._core.simd import (
 )
 from eelm_bio._runtime.jit import kernel
 
-from ..prepare.features import offset_gain
-from ..tuning import TUNING
+from ..features import offset_gain
 
-_REACH = np.array(TUNING.trend_windows)
-_LARGEST_RESIDUAL = 4  # In sds. One wild cell must not pass for a smudge.
+# Trial. The windows hold the features 1, 2-3, 4-8, ... places away on either side.
+_REACH = np.array([1, 3, 8, 24, 72])
+_PRIOR_FEATURES = 100  # Trial. A filter's prior counts as this many features.
+_LARGEST_RESIDUAL = 4  # In sds. One outlier must not pass for a smudge.
 _LARGEST_UNIT = 1e30  # The trend is float32, so in larger units it fades out.
 
 
@@ -46,7 +47,7 @@ def order_trend(residual: Floats, sd: Floats, *, pooled: bool) -> Floats:
     gram = moments.transpose(2, 0, 1).astype(float)
     gram += np.triu(gram, 1).transpose(0, 2, 1)
     inputs, target = gram[:, :-1, :-1], gram[:, :-1, -1:]
-    ridge = (TUNING.trend_prior_features * gram[:, -1:, -1:] / m + 1e-20) * np.eye(count)
+    ridge = (_PRIOR_FEATURES * gram[:, -1:, -1:] / m + 1e-20) * np.eye(count)
     common = np.linalg.solve(inputs.sum(axis=0) + ridge.mean(axis=0), target.sum(axis=0) * pooled)
     filters = common + np.linalg.solve(inputs + ridge, target - inputs @ common)
     _filter(

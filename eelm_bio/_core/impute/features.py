@@ -1,4 +1,4 @@
-"""Features in standard form: one float32 row each, whatever the data's units."""
+"""Features in standard form: one float32 row of z-scores each, whatever the data's units."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,19 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._runtime.jit import kernel
 from eelm_bio._runtime.threads import blocks
-
-from ..kernels.rows import recentre, standardise
-from ..tuning import TUNING
 
 # With fewer values than this, a feature's correlation with any other is plus or minus one.
 MIN_VALUES = 3
+QUIET_SD = 0.3  # Trial. With less of the usual sd, a feature shares less of a sample's offset.
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 100_000, 128
-
-
-def row_blocks(rows: int, width: int) -> list[slice]:
-    """Blocks that fit the cache. They depend on the shape alone, and so do all sums over them."""
-    return blocks(rows, max(_BLOCK_CELLS // width, _LEAST_BLOCK_ROWS))
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,9 @@ class Features:
     @classmethod
     def of(cls, values: Floats, usual_sd: float | None = None) -> Self:
         """From features x samples, NaN at the gaps. Every feature has a value."""
-        z, gaps, counts, mean, sd = standardise(values)
+        z, gaps = np.empty(values.shape, np.float32), np.empty(values.shape, bool)
+        counts, (mean, sd) = np.empty(len(values), np.int64), np.empty((2, len(values)))
+        _standardise(np.require(values, requirements=["C", "W"]), z, gaps, counts, mean, sd)
         fallback = (counts < MIN_VALUES) | (sd == 0)
         constant = (counts >= MIN_VALUES) & fallback
         if fallback.any():
@@ -88,7 +84,12 @@ class Features:
     def recentre(self, *, rescale: bool) -> None:
         """Bring the filled rows back to mean 0, so that `mean` counts the filled cells too, and if
         asked to variance 1."""
-        recentre(self.z, self.residual, self.mean, self.sd, ~self.fallback & rescale)
+        _recentre(self.z, self.residual, self.mean, self.sd, ~self.fallback & rescale)
+
+
+def row_blocks(rows: int, width: int) -> list[slice]:
+    """Blocks that fit the cache. They depend on the shape alone, and so do all sums over them."""
+    return blocks(rows, max(_BLOCK_CELLS // width, _LEAST_BLOCK_ROWS))
 
 
 def offset_gain(sd: Floats, usual_sd: float) -> Floats:
@@ -98,9 +99,7 @@ def offset_gain(sd: Floats, usual_sd: float) -> Floats:
     have a part in it.
     """
     size = np.minimum(sd / usual_sd, 1e30)
-    return (np.minimum(size / TUNING.quiet_sd, 1) / np.maximum(size, TUNING.quiet_sd)).astype(
-        np.float32
-    )
+    return (np.minimum(size / QUIET_SD, 1) / np.maximum(size, QUIET_SD)).astype(np.float32)
 
 
 def _usual_sd(mean: Floats, sd: Floats, counts: Ints, fallback: Bools) -> float:
@@ -113,3 +112,50 @@ def _usual_sd(mean: Floats, sd: Floats, counts: Ints, fallback: Bools) -> float:
         if len(positive := sds[sds > 0]):
             return float(np.partition(positive, len(positive) // 2)[len(positive) // 2])
     return 1.0
+
+
+# Each row in one pass. NumPy is slow to reduce over a few samples.
+
+
+@kernel
+def _standardise(
+    values: Floats, z: Floats, gaps: Bools, counts: Ints, mean: Floats, sd: Floats
+) -> None:
+    n = values.shape[1]
+    for j in range(len(values)):
+        # Taking off one of its own values first keeps a constant row exactly constant.
+        anchor, total, squares, count = 0.0, 0.0, 0.0, 0
+        for i in range(n):
+            if not np.isnan(values[j, i]):
+                anchor = values[j, i]
+                break
+        for i in range(n):
+            gap = gaps[j, i] = np.isnan(values[j, i])
+            away = 0.0 if gap else values[j, i] - anchor
+            total, squares, count = total + away, squares + away * away, count + (not gap)
+        centre = total / count
+        counts[j], mean[j] = count, anchor + centre
+        sd[j] = np.sqrt(max(squares / count - centre * centre, 0))
+        factor = 1 / max(sd[j], 1e-300)
+        for i in range(n):
+            z[j, i] = 0.0 if gaps[j, i] else (values[j, i] - mean[j]) * factor
+
+
+@kernel
+def _recentre(z: Floats, residual: Floats, mean: Floats, sd: Floats, rescaled: Bools) -> None:
+    n = z.shape[1]
+    for j in range(len(z)):
+        total = squares = np.float32(0)
+        for i in range(n):
+            total += z[j, i]
+        centre = total / np.float32(n)
+        for i in range(n):
+            z[j, i] -= centre
+            squares += z[j, i] * z[j, i]
+        mean[j] += centre * sd[j]
+        if rescaled[j]:
+            size = np.sqrt(squares / np.float32(n))
+            sd[j] *= size
+            for i in range(n):
+                z[j, i] /= size
+                residual[j, i] /= size

@@ -13,13 +13,20 @@ import numpy as np
 from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._runtime.threads import Workers
 
-from ..covariance import Covariance, first_fill
-from ..covariance.damping import Damping
-from ..kernels.trend import order_trend
+from .covariance import Covariance, Damping, first_fill
 from .features import Features, row_blocks
+from .kernels.trend import order_trend
 
 POOL_PER_TARGET = 4
 _CHOICES, _KMEANS_STEPS = 6, 6
+
+
+@dataclass(frozen=True)
+class Group:
+    """Both ascend: the pool's features in the matrix, and the targets' rows in the pool."""
+
+    positions: Ints
+    targets: Ints
 
 
 @dataclass(frozen=True)
@@ -65,14 +72,6 @@ class Router:
         )
         trend = order_trend(features.residual, features.sd, pooled=True)
         return routes, trend * features.gaps
-
-
-@dataclass(frozen=True)
-class Group:
-    """Both ascend: the pool's features in the matrix, and the targets' rows in the pool."""
-
-    positions: Ints
-    targets: Ints
 
 
 class Partition:

@@ -1,0 +1,226 @@
+"""Fill samples that the fit has not seen, each from the fit alone.
+
+A ridge regression on the training samples makes the first fill, and the members go on from that.
+The weights and error bars of the fit hold for a training sample with a few gaps. A new sample may
+come from another cohort or lack most features. So copies of it are filled too, with some measured
+cells hidden, and those errors set its weights and the size of its error bars.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._runtime.threads import Workers
+
+from .covariance import Covariance, OffsetBasis
+from .ensemble import MIN_CELLS, Answers, Ensemble, Estimates, conformal_factor
+from .features import Features, offset_gain
+from .members import NewSamples, Query
+from .options import Options
+
+_FAR = 1.5  # Of a sample's median z, and of its median |z|, which is 0.67 in a training sample.
+_LARGEST_Z = 1e30  # It is still a float32.
+
+
+@dataclass(frozen=True)
+class NewEstimates:
+    cells: Estimates
+    # Of the held-out cells, on the working scale.
+    truth: Floats
+    errors: Floats
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(
+            Estimates.joined([part.cells for part in parts]),
+            np.concatenate([part.truth for part in parts]),
+            np.concatenate([part.errors for part in parts]),
+        )
+
+
+def estimate_new(
+    ensemble: Ensemble, values: Floats, targets: Ints, wanted: Bools, workers: Workers
+) -> NewEstimates:
+    """`values` and `wanted` are pool x new samples. Only `targets` have their neighbours there."""
+    pool, gaps = ensemble.pool, np.isnan(values)
+    z = (values - pool.mean[:, None]) / pool.sd[:, None]
+    gain = offset_gain(pool.sd, ensemble.usual_sd)
+    offsets, factors = _brought_near(ensemble, z, gain)
+    candidates, seed = targets[~pool.fallback[targets]], ensemble.options.seed
+    folds = [_hidden_folds(column, candidates, seed) for column in gaps.T]
+    new, asked, owners = _with_copies(ensemble, z, folds, workers)
+    is_copy = np.diff(owners, prepend=-1) == 0
+    asked[:, ~is_copy], predictors = wanted, ensemble.predictors(new, workers)
+    rows = np.flatnonzero(asked.any(axis=1))
+
+    def ask(block: slice) -> Answers:
+        return ensemble.ask(predictors, Query(pool[rows[block]], rows[block], asked[rows[block]]))
+
+    answers = Answers.joined(workers.map(ask, ensemble.blocks(len(rows))))
+    rows, columns = np.nonzero(asked)
+    samples, hidden = owners[columns], is_copy[columns]
+    moved = answers.feature_mean + answers.feature_sd * gain[rows] * offsets[samples]
+    answers = replace(answers, feature_mean=moved, feature_sd=answers.feature_sd * factors[samples])
+    ends, importance = np.cumsum(np.bincount(samples, minlength=len(folds))), pool.importance()
+    parts = []
+    for sample, cells in enumerate(np.split(np.argsort(samples, kind="stable"), ends[:-1])):
+        tests, cells = cells[hidden[cells]], cells[~hidden[cells]]
+        truth = values[rows[tests], sample]
+        own, widening, errors = _calibrated(
+            ensemble, answers[tests], truth, importance[rows[tests]]
+        )
+        mean, sd, fallback = own.mix(answers[cells], np.zeros(len(cells)))
+        sd *= np.where(fallback, max(widening, 1), widening)
+        found = Estimates(rows[cells], samples[cells], mean, sd, fallback)
+        parts.append(NewEstimates(found, truth, errors))
+    return NewEstimates.joined(parts)
+
+
+def _brought_near(ensemble: Ensemble, z: Floats, gain: Floats) -> tuple[Floats, Floats]:
+    """Shift and shrink, in place, the samples that lie far from the training ones as a whole.
+
+    Returns each sample's offset, in usual sds, and the factor by which it was shrunk.
+    """
+    offsets, factors = np.zeros(z.shape[1]), np.ones(z.shape[1])
+    sizes, known = ensemble.pool.sd / ensemble.usual_sd, ~ensemble.pool.fallback
+    for sample, column in enumerate(z.T):
+        seen = ~np.isnan(column) & known
+        if seen.sum() >= MIN_CELLS and np.median(np.abs(column[seen])) > _FAR:
+            if abs(np.median(column[seen])) > _FAR:
+                offsets[sample] = np.median(column[seen] * sizes[seen])
+                column -= gain * offsets[sample]
+            factors[sample] = max(np.median(np.abs(column[seen])) / _FAR, 1)
+            column /= factors[sample]
+    return offsets, factors
+
+
+def _with_copies(
+    ensemble: Ensemble, z: Floats, folds: list[list[Ints]], workers: Workers
+) -> tuple[NewSamples, Bools, Ints]:
+    """Each sample followed by a copy for each fold; the hidden cells; and each column's sample."""
+    owners = np.repeat(np.arange(len(folds)), [len(own) + 1 for own in folds])
+    hidden = np.zeros((len(z), len(owners)), bool)
+    for column, rows in enumerate(rows for own in folds for rows in (np.empty(0, int), *own)):
+        hidden[rows, column] = True
+    columns = np.where(hidden, np.nan, z[:, owners].clip(-_LARGEST_Z, _LARGEST_Z)).astype(
+        np.float32
+    )
+    first_fill = residual = np.zeros_like(columns)
+    if ensemble.covariance is not None:
+        regression = SampleRegression(ensemble.pool, ensemble.covariance)
+        fits = workers.map(lambda i: regression.fill(z[:, i], folds[i]), range(len(folds)))
+        fitted, limit = np.hstack(fits, dtype=np.float32), np.float32(regression.limit)
+        first_fill = np.where(np.isnan(columns), fitted, columns.clip(-limit, limit))
+        residual = first_fill - fitted
+    return NewSamples(columns, first_fill, residual), hidden, owners
+
+
+def _calibrated(
+    ensemble: Ensemble, answers: Answers, truth: Floats, importance: Floats
+) -> tuple[Ensemble, float, Floats]:
+    """The ensemble with one sample's weights, the factor for its sds, and its errors."""
+    if len(truth) < MIN_CELLS:
+        return ensemble, 1, truth[:0]
+    # So few cells can set the size of the error bars, but not what the size depends on.
+    own = replace(ensemble, weights=ensemble.fitted_to(answers, truth, importance).weights)
+    mean, sd, _ = own.mix(answers, np.zeros(len(truth)))
+    return own, conformal_factor(np.abs(mean - truth) / sd), mean - truth
+
+
+# The hidden cells, which are to come in runs as the sample's gaps do.
+
+CALIBRATION_CELLS = 300  # Per sample: enough to place its 90% quantile within 2%.
+_FOLDS = 10  # A fold hides at most one in this many of the sample's values.
+_LONGEST_RUN = 15
+
+
+def _hidden_folds(gaps: Bools, candidates: Ints, seed: int) -> list[Ints]:
+    """The rows to hide together, fold by fold. Samples with like gaps hide like rows."""
+    keys = np.random.default_rng(seed).random(len(gaps))
+    rows = candidates[~gaps[candidates]]
+    rows = rows[np.argsort(keys[rows // _run_length(gaps)], kind="stable")[:CALIBRATION_CELLS]]
+    size = max(int(np.count_nonzero(~gaps)) // _FOLDS, 1)
+    return np.array_split(rows, -(-len(rows) // size)) if len(rows) else []
+
+
+def _run_length(gaps: Bools) -> int:
+    """How many times longer than by chance the usual gap's run of adjacent gaps is."""
+    edges = np.flatnonzero(np.diff(gaps, prepend=False, append=False))
+    runs, share = edges[1::2] - edges[::2], gaps.mean()
+    usual = (runs @ runs) / max(runs.sum(), 1)
+    return int(np.clip(np.round(usual * (1 - share) / (1 + share)), 1, _LONGEST_RUN))
+
+
+# The first fill.
+
+_LEAST_LIMIT = 10  # In sds.
+# A ridge of r per training sample says that the noise has r times the variance of the signal.
+_RIDGES = np.geomspace(1e-3, 1e3, 25)
+# Another cohort's offset may be this many times the signal, and must not be shrunk away.
+_OFFSET_SIZE = 3.0
+
+
+class SampleRegression:
+    """A ridge regression of a new sample on the training samples, over the features that it has.
+
+    Its own values choose its ridge, by their marginal likelihood.
+    """
+
+    def __init__(self, pool: Features, covariance: Covariance) -> None:
+        offsets = OffsetBasis.of(pool)(pool) * (_OFFSET_SIZE * np.sqrt(pool.n_samples))
+        self._root_weights = np.sqrt(pool.importance(), dtype=float)
+        self._inputs = np.hstack([covariance.scores(pool.z), offsets]).astype(float)
+        self._weighted = self._inputs * self._root_weights[:, None]
+        self._gram = self._weighted.T @ self._weighted
+        self._ridges = _RIDGES * pool.n_samples
+        # Beyond what a training sample can reach, a value is a typo or the sample has failed.
+        self.limit = max(2 * np.sqrt(pool.n_samples), _LEAST_LIMIT)
+
+    def fill(self, z: Floats, folds: list[Ints]) -> Floats:
+        """The fitted values of one sample, and then those without each fold of its cells."""
+        gaps = np.isnan(z)
+        values = np.where(gaps, 0, z.clip(-self.limit, self.limit)) * self._root_weights
+        axes, shrinkage, coefficients = self._solve(values, gaps)
+        solutions = [coefficients]
+        for rows in folds:  # Woodbury's identity takes their rows out of the regression.
+            scores = self._weighted[rows] @ axes
+            missed = values[rows] - self._weighted[rows] @ coefficients
+            unseen = np.linalg.solve(np.eye(len(rows)) - scores * shrinkage @ scores.T, missed)
+            solutions.append(coefficients - axes @ (shrinkage * (unseen @ scores)))
+        return self._inputs @ np.transpose(solutions)
+
+    def _solve(self, values: Floats, gaps: Bools) -> tuple[Floats, Floats, Floats]:
+        """The Gram matrix's eigenvectors, its ridged inverse's eigenvalues, and the solution."""
+        mostly_gaps = gaps.mean() > 0.5
+        rows = self._weighted[~gaps if mostly_gaps else gaps]
+        eigenvalues, axes = np.linalg.eigh(
+            rows.T @ rows if mostly_gaps else self._gram - rows.T @ rows
+        )
+        projected = values @ self._weighted @ axes
+        shrinkage = 1 / (np.maximum(eigenvalues, 0) + self._ridges[:, None])
+        # Minus twice the log of the marginal likelihood, at the best variance of the noise.
+        unexplained = np.maximum(values @ values - shrinkage @ projected**2, 0)
+        count = np.count_nonzero(self._root_weights[~gaps])
+        # One more value of pure noise keeps a sample with next to none from being fitted exactly.
+        cost = (count + 1) * np.log(unexplained + 1)
+        best = shrinkage[np.argmin(cost - np.log(shrinkage * self._ridges[:, None]).sum(axis=1))]
+        return axes, best, axes @ (best * projected)
+
+
+# Whether a new sample's gaps can be left-censored.
+
+_BEST_MEASURED = 0.2  # The share of the features, by their number of values, that are looked at.
+_MARGIN = 0.1  # Well over what a sample of the same platform loses of them.
+
+
+def may_be_low(pool: Features, gaps: Bools, absent: Bools, options: Options) -> Bools:
+    """For each sample. One that lacks many of the features which the training samples nearly
+    always have comes from another platform, and its gaps say little about its values."""
+    present = np.flatnonzero(~absent)
+    if options.missingness == "low" or not len(present):
+        return np.ones(gaps.shape[1], bool)
+    counts = pool.n_values[present]
+    reliable = present[counts >= np.quantile(counts, 1 - _BEST_MEASURED)]
+    return gaps[reliable].mean(axis=0) <= pool.gaps[reliable].mean() + _MARGIN

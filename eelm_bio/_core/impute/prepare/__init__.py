@@ -1,1 +1,0 @@
-"""From a raw matrix to pools of standardised features."""
