@@ -1,13 +1,14 @@
-"""Find one set of features in another by name, across array generations and Ensembl releases."""
+"""Match by name: features across array generations and Ensembl releases, and labels to samples."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from eelm_bio._core.arrays import Floats, Ints
-from eelm_bio._runtime.messages import listing, warn
+from eelm_bio._runtime.messages import listing, option, warn
 
 # Illumina's probes. From EPICv2 on, a suffix gives the strand, the design and a replicate number.
 _PROBE = re.compile(r"(cg\d+|ch\.[\w.]+?|rs\d+|nv-[\w-]+?)(?:_[TB][CO][12]\d+)?")
@@ -121,6 +122,32 @@ def match_to_reference(given: Iterable[object], wanted: Iterable[object]) -> Fea
     if renamed := describe_renaming(match.counts()):
         warn(f"The data name some features otherwise than the reference: {renamed}")
     return match
+
+
+def in_sample_order(values: Any, samples: Any, argument: str) -> Any:
+    """A pandas Series joined to the `samples`, a pandas Index, by name. Other values stay as given.
+
+    Row numbers are no names: 0, 1, 2, ... in order, and other integers that the two do not share.
+    """
+    if samples is None or not hasattr(values, "iloc") or values.index.equals(samples):
+        return values
+    numbered = [index for index in (values.index, samples) if index.dtype.kind in "iu"]
+    if any(np.array_equal(index, np.arange(len(index))) for index in numbered):
+        return values
+    have, want = _texts(values.index), _texts(samples)
+    if have == want:
+        return values
+    places, repeated = _look_up(have, want)
+    if numbered and (places < 0).all():
+        return values
+    if repeated or (places < 0).any():
+        odd = [want[at] for at in repeated or np.flatnonzero(places < 0)]
+        raise ValueError(
+            f"{option(argument)} is joined to the samples by name, and has "
+            f"{'several values' if repeated else 'no value'} for {listing(odd)}. Its names are "
+            f"like {listing(have[:3])}. To go by position, pass its .to_numpy()."
+        )
+    return values.iloc[places]
 
 
 def _texts(names: Iterable[object]) -> list[str]:

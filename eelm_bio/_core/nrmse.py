@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eelm_bio._runtime.messages import option
+
 
 def nrmse(truth: ArrayLike, imputed: ArrayLike, mask: ArrayLike | None = None) -> float:
     r"""Normalised root mean squared error: Eq. 6 of the EELMimpute paper.
@@ -30,7 +32,9 @@ def nrmse(truth: ArrayLike, imputed: ArrayLike, mask: ArrayLike | None = None) -
         )
     real, predicted = real[scored], predicted[scored]
     if unknown := np.count_nonzero(~np.isfinite(real) | ~np.isfinite(predicted)):
-        raise ValueError(f"{unknown} scored cells are NaN or infinite. Leave them out with mask=.")
+        raise ValueError(
+            f"{unknown} scored cells are NaN or infinite. Leave them out with {option('mask')}."
+        )
     if real.size < 2 or real.min() == real.max():
         raise ValueError("NRMSE needs true values that vary. Score more cells.")
     return float(np.sqrt(np.mean((predicted - real) ** 2)) / real.std())

@@ -9,48 +9,90 @@ from anndata import AnnData
 
 from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.classify import ClassifierModel, Prediction
-from eelm_bio._core.classify.features import match_inputs, names_or_numbers
-from eelm_bio._core.classify.markers import class_association
-from eelm_bio._core.classify.scoring import calibration_curve, roc_points
-from eelm_bio._core.classify.validation import class_codes, positive_code
-from eelm_bio._core.design import Design
-from eelm_bio._runtime.messages import listing
+from eelm_bio._core.classify.features import class_association
+from eelm_bio._core.classify.metrics import (
+    calibration_curve,
+    class_codes,
+    positive_code,
+    roc_points,
+)
+from eelm_bio._core.classify.predict import match_inputs, new_value_type
+from eelm_bio._core.classify.study import Study, names_or_numbers
+from eelm_bio._core.matching import in_sample_order
+from eelm_bio._core.values import ValueType
+from eelm_bio._runtime.messages import listing, option
 
 from .filled import measured_matrix
-from .lookup import check_anndata, column
+from .lookup import check_anndata, column, feature_mask
+from .values import _record, measured_values
 
 _OBS_SUFFIXES = ("", "_confidence", "_unstable", "_outlier", "_n_missing", "_fold")
 
 
-def read_labels(adata: AnnData, label_key: str) -> pd.Categorical:
-    """Blank text is no class: it is how a spreadsheet says "unknown"."""
+def read_study(
+    adata: AnnData,
+    label_key: str,
+    *,
+    layer: str | None,
+    groups: Any,
+    batch_key: Any,
+    mask_var: Any,
+    scale: str,
+    missing_values: Any,
+) -> tuple[Study, ValueType]:
+    """The measured values and their labels. Blank text is how a spreadsheet says "unknown"."""
     labels = pd.Categorical(column(adata.obs, label_key, "obs"))
     blank = [name for name in labels.categories if isinstance(name, str) and not name.strip()]
-    return labels.remove_categories(blank)
+    labels, use = labels.remove_categories(blank), feature_mask(adata, mask_var)
+    x, value_type = measured_values(
+        adata, layer, scale=scale, missing_values=missing_values, features=use
+    )
+    study = Study.of(
+        x,
+        value_type,
+        labels.codes,
+        labels.categories,
+        ordered=bool(labels.ordered),
+        label_name=label_key,
+        feature_names=adata.var_names,
+        sample_names=adata.obs_names,
+        groups=sample_labels(adata, groups, "groups"),
+        batches=sample_labels(adata, batch_key, "batch_key"),
+        use=use,
+    )
+    return study, value_type
+
+
+def read_new_samples(
+    adata: AnnData, layer: str | None, model: ClassifierModel, missing_values: Any, new_cohort: bool
+) -> tuple[Floats, ValueType]:
+    """The measured values, with their markers still in place, and what they are to this model."""
+    x = measured_matrix(adata, layer)
+    return x, new_value_type(model, x, missing_values, _record(adata), new_cohort)
 
 
 def sample_labels(adata: AnnData, given: Any, argument: str) -> pd.Series | None:
-    """A column of `obs`, or one value per sample."""
+    """A column of `obs`, a Series with the samples' names, or one value per sample."""
     if given is None:
         return None
-    labels = column(adata.obs, given, "obs") if isinstance(given, str) else pd.Series(given)
+    if isinstance(given, str):
+        return column(adata.obs, given, "obs")
+    labels = in_sample_order(pd.Series(given), adata.obs_names, argument)
     if len(labels) != adata.n_obs:
         raise ValueError(
-            f"{argument} must name a column of obs, or give one value for each of the "
+            f"{option(argument)} must name a column of obs, or give one value for each of the "
             f"{adata.n_obs} samples, not {len(labels)}."
         )
     return labels
-
-
-def read_groups(adata: AnnData, groups: Any) -> Ints | None:
-    return Design.of(replicates=sample_labels(adata, groups, "groups")).replicates
 
 
 def check_not_overwritten(key: str, *columns: object) -> None:
     written = [key + suffix for suffix in _OBS_SUFFIXES]
     for name in columns:
         if isinstance(name, str) and name in written:
-            raise ValueError(f"The result would overwrite obs[{name!r}]. Pass another key_added.")
+            raise ValueError(
+                f"The result would overwrite obs[{name!r}]. Pass another {option('key_added')}."
+            )
 
 
 def storable(value: Any) -> Any:
@@ -92,7 +134,9 @@ def class_names(adata: AnnData, key: str) -> list[str]:
 
 def signature_of(adata: AnnData, key: str) -> Mapping[str, Any]:
     if "signature" not in scores_of(adata, key):
-        raise KeyError(f"uns[{key!r}] has no signature. Run tl.aslfn_classify with max_features.")
+        raise KeyError(
+            f"uns[{key!r}] has no signature. Run tl.aslfn_classify with {option('max_features')}."
+        )
     return scores_of(adata, key)["signature"]
 
 
@@ -127,9 +171,10 @@ def class_evidence(adata: AnnData, key: str) -> tuple[Floats, Floats]:
     if "overlap" not in stored:
         return np.asarray(adata.varm[f"{key}_gamma"]), np.asarray(adata.varm[f"{key}_pvalue"])
     model = ClassifierModel.from_arrays(stored["model"])
-    match = match_inputs(model, names_or_numbers(adata.var_names, adata.n_vars), adata.n_vars)
+    match = match_inputs(model, names_or_numbers(adata.var_names, adata.n_vars))
     shown = match.columns[(match.columns >= 0) & (model.selected | ~model.selected.any())]
-    values = measured_matrix(adata, stored["params"].get("layer"))[:, shown]
+    markers = ValueType(markers=tuple(stored.get("markers", model.scale.gap_codes)))
+    values = markers.with_gaps(measured_matrix(adata, stored["params"].get("layer"))[:, shown])
     found = class_association(values, _truth(adata, key), len(model.classes))
     gamma, pvalue = np.full((2, adata.n_vars, len(model.classes)), np.nan)
     gamma[shown], pvalue[shown] = found.gamma, found.pvalue

@@ -9,17 +9,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from eelm_bio._core.arrays import Floats, Seed, as_floats, as_seed
-from eelm_bio._core.classify import ClassifierOptions, Prediction, fit, predict
-from eelm_bio._core.classify.checks import plain_classes
-from eelm_bio._core.classify.options import Priors
-from eelm_bio._core.design import Design
+from eelm_bio._core.classify import Prediction
+from eelm_bio._core.classify.predict import match_inputs, new_value_type, predict
+from eelm_bio._core.classify.study import Study
+from eelm_bio._core.classify.train import DEFAULT_ALPHA, ClassifierOptions, Priors, fit
+from eelm_bio._core.matching import in_sample_order
+from eelm_bio._core.values import ValueType
 
 from ._matrix import refuse_anndata
 
 _MATRIX = {
     "accept_sparse": "csr",
     "dtype": (np.float64, np.float32),
-    "ensure_all_finite": "allow-nan",
+    "ensure_all_finite": False,  # An infinity may mark gaps. The core names any other.
 }
 
 
@@ -31,7 +33,7 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    max_features, method, alpha, n_hidden, priors, scale, n_jobs
+    max_features, method, alpha, n_hidden, priors, scale, missing_values, n_jobs
         As in :func:`eelm_bio.tl.aslfn_classify`.
     new_cohort, check_scale
         As in :func:`eelm_bio.tl.aslfn_predict`. `predict` can also be given `new_cohort` itself.
@@ -66,10 +68,11 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         *,
         max_features: int | None = None,
         method: str = "auto",
-        alpha: float = 0.05,
+        alpha: float = DEFAULT_ALPHA,
         n_hidden: int | None = None,
         priors: Priors = None,
         scale: str = "auto",
+        missing_values: Any = np.nan,
         new_cohort: bool = False,
         check_scale: bool = True,
         random_state: Seed = 0,
@@ -81,6 +84,7 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         self.n_hidden = n_hidden
         self.priors = priors
         self.scale = scale
+        self.missing_values = missing_values
         self.new_cohort = new_cohort
         self.check_scale = check_scale
         self.random_state = random_state
@@ -96,6 +100,7 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
 
         Gamma follows the order of `y` if that is an ordered categorical. `groups` gives each
         sample's patient, so that repeated samples do not make the probabilities overconfident.
+        A Series is joined to the rows of a DataFrame by name, where both have names.
         """
         options = ClassifierOptions(
             method=self.method,
@@ -103,56 +108,67 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
             n_hidden=self.n_hidden,
             priors=self.priors,
             max_features=self.max_features,
-            scale=self.scale,
             seed=as_seed(self.random_state),
         )
         refuse_anndata(self, X, "tl.aslfn_classify")
-        order = pd.Categorical(y) if getattr(getattr(y, "dtype", None), "ordered", False) else None
-        X, y = validate_data(self, X, y, **_MATRIX)
-        check_classification_targets(y)
-        check_consistent_length(y, groups)
-        classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {str(classes[0])!r}. It needs at least two.")
-        ranks = None
-        if order is not None:
-            ranks = np.argsort(np.argsort(order.categories.get_indexer(classes)))
-        self.model_, evidence = fit(
-            as_floats(X),
-            codes,
-            plain_classes(classes),
-            options,
-            ranks=ranks,
-            groups=Design.of(replicates=groups).replicates,
+        samples = X.index if isinstance(X, pd.DataFrame) else None
+        y, groups = in_sample_order(y, samples, "y"), in_sample_order(groups, samples, "groups")
+        is_categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        X, checked = validate_data(self, X, y, **_MATRIX)
+        check_classification_targets(checked)
+        check_consistent_length(checked, groups)
+        x, labels = as_floats(X), pd.Categorical(y if is_categorical else checked)
+        study = Study.of(
+            x,
+            ValueType.of(x, scale=self.scale, missing_values=self.missing_values),
+            labels.codes,
+            labels.categories,
+            ordered=bool(labels.ordered),
+            label_name="y",
             feature_names=getattr(self, "feature_names_in_", None),
-            n_jobs=self.n_jobs,
+            sample_names=samples,
+            groups=groups,
         )
-        self.classes_ = classes
+        self.model_, evidence = fit(study, options, self.n_jobs)
+        # scikit-learn wants the classes sorted. The model has them in a categorical's own order.
+        known = study.codes >= 0
+        self.classes_, first = np.unique(checked[known], return_index=True)
+        self._model_codes = study.codes[known][first]
         self.gamma_, self.pvalues_ = evidence.association.strongest()
         self.selected_, self.n_hidden_ = self.model_.selected_features(), len(self.model_.node_bias)
-        self.signature_ = None if self.max_features is None else evidence.signature
+        self.signature_ = None if self.max_features is None else self.model_.inputs
         return self
 
     def predict_proba(self, X: Any, *, new_cohort: bool | None = None) -> Floats:
         """Samples by `classes_`."""
-        return self._predict(X, new_cohort).proba
+        return self._predict(X, new_cohort).proba[:, self._model_codes]
 
     def predict(self, X: Any, *, new_cohort: bool | None = None) -> np.ndarray:
         """The most probable class of each sample."""
-        codes = self._predict(X, new_cohort).codes
+        codes = self.predict_proba(X, new_cohort=new_cohort).argmax(axis=1)
         return self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Series are joined to the rows of a DataFrame as in `fit`."""
+        samples = X.index if isinstance(X, pd.DataFrame) else None
+        weights = in_sample_order(sample_weight, samples, "sample_weight")
+        return super().score(X, in_sample_order(y, samples, "y"), weights)
 
     def _predict(self, X: Any, new_cohort: bool | None) -> Prediction:
         check_is_fitted(self)
         refuse_anndata(self, X, "tl.aslfn_predict")
+        model, samples = self.model_, X.index if isinstance(X, pd.DataFrame) else None
         names: Any = getattr(self, "feature_names_in_", None)
-        by_name = self.signature_ is not None and names is not None and isinstance(X, pd.DataFrame)
+        by_name = self.signature_ is not None and names is not None and samples is not None
         if by_name and X.columns.is_unique and set(names[self.signature_]) <= set(X.columns):
-            X = X[names[self.signature_]].reindex(columns=names)
+            X = X.reindex(columns=names)
+        x = as_floats(validate_data(self, X, reset=False, **_MATRIX))
+        new_cohort = self.new_cohort if new_cohort is None else new_cohort
         return predict(
-            self.model_,
-            validate_data(self, X, reset=False, **_MATRIX),
-            new_cohort=self.new_cohort if new_cohort is None else new_cohort,
+            model,
+            match_inputs(model, model.features).take(x),
+            new_value_type(model, x, self.missing_values, {}, new_cohort),
+            samples,
+            new_cohort=new_cohort,
             check_scale=self.check_scale,
-            report=False,
         )[0]

@@ -3,22 +3,24 @@
 import os
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
 from eelm_bio._core.arrays import Seed, as_seed
-from eelm_bio._core.classify import ClassifierOptions, classify
-from eelm_bio._core.classify.options import Priors
+from eelm_bio._core.classify import Classification
+from eelm_bio._core.classify.folds import DEFAULT_FOLDS
+from eelm_bio._core.classify.train import DEFAULT_ALPHA, ClassifierOptions, Priors
+from eelm_bio._core.classify.validate import cross_validate
 from eelm_bio._report.labels import feature_labels
 from eelm_bio._report.page import check_report_path
 from eelm_bio._slots.classification import (
     check_not_overwritten,
-    read_labels,
-    sample_labels,
+    read_study,
     storable,
     write_prediction,
 )
-from eelm_bio._slots.filled import measured_matrix
-from eelm_bio._slots.lookup import check_anndata, check_key, copied, feature_mask
+from eelm_bio._slots.lookup import check_anndata, check_key, copied
+from eelm_bio._slots.values import remember
 
 
 def aslfn_classify(
@@ -31,13 +33,14 @@ def aslfn_classify(
     batch_key: Any = None,
     max_features: int | None = None,
     positive: Any = None,
-    cv: int = 5,
+    cv: int = DEFAULT_FOLDS,
     method: str = "auto",
-    alpha: float = 0.05,
+    alpha: float = DEFAULT_ALPHA,
     n_hidden: int | None = None,
     priors: Priors = None,
     n_permutations: int = 0,
     scale: str = "auto",
+    missing_values: Any = np.nan,
     mask_var: Any = None,
     report: str | os.PathLike[str] | None = None,
     title: str | None = None,
@@ -65,7 +68,7 @@ def aslfn_classify(
         The prefix of every slot written.
     groups
         A column of ``obs``, or one value per sample, such as the patient. A group is never split
-        across folds.
+        across folds. A Series is joined to the samples by name, here and in `batch_key`.
     batch_key
         A column of ``obs``, or one value per sample, that names batches or sites. Each is also
         tested by a model of the others, which is what to expect of the next one.
@@ -89,14 +92,20 @@ def aslfn_classify(
     n_permutations
         Repeat the cross-validation on this many shufflings of the labels, for a p-value.
     scale
-        ``"auto"`` models raw intensities as logs; ``"linear"`` and ``"log"`` decide it.
+        What the values are. ``"log"``, for intensities or ratios, and ``"counts"`` are modelled as
+        logs; ``"linear"``, such as logs, and ``"proportions"`` as they are. ``"auto"`` goes by what
+        a reader or an earlier tool recorded, or else by the values.
+    missing_values
+        A number, or several, that marks a gap besides NaN, such as 0. The model remembers it. Those
+        that were recorded, or are plainly no measurements, need not be named.
     mask_var
         The features to use: a boolean column of ``var``, or a boolean array. By default, all but
         those flagged as decoys or contaminants.
     report, title
         The path of a self-contained HTML page to write, and what it calls the data.
     rng
-        The seed of the folds and the hidden nodes.
+        The seed of the folds and the hidden nodes. The folds also follow the samples' names, but
+        not their order.
     n_jobs
         The number of threads, all cores by default. The result does not depend on it.
     copy
@@ -140,44 +149,52 @@ def aslfn_classify(
     if report is not None:
         check_report_path(report)
     options = ClassifierOptions(
-        method, cv, alpha, n_hidden, priors, n_permutations, as_seed(rng), max_features, scale
+        method=method,
+        alpha=alpha,
+        n_hidden=n_hidden,
+        priors=priors,
+        max_features=max_features,
+        seed=as_seed(rng),
     )
-    labels = read_labels(adata, label_key)
-    result = classify(
-        measured_matrix(adata, layer),
-        labels.codes,
-        labels.categories,
-        options,
-        ordered=bool(labels.ordered),
-        groups=sample_labels(adata, groups, "groups"),
-        batches=sample_labels(adata, batch_key, "batch_key"),
-        positive=positive,
-        use=feature_mask(adata, mask_var),
-        label_name=label_key,
-        feature_names=adata.var_names,
-        sample_names=adata.obs_names,
-        n_jobs=n_jobs,
+    named = {"layer": layer, "groups": groups, "batch_key": batch_key, "mask_var": mask_var}
+    study, value_type = read_study(
+        adata, label_key, scale=scale, missing_values=missing_values, **named
     )
-    named = {"label_key": label_key, "layer": layer, "groups": groups, "mask_var": mask_var}
-    named["batch_key"] = batch_key
-    params = result.report["params"] | {k: v for k, v in named.items() if isinstance(v, str)}
+    result = cross_validate(
+        study, options, cv=cv, n_permutations=n_permutations, positive=positive, n_jobs=n_jobs
+    )
+    params = {
+        "label_key": label_key,
+        "method": method,
+        "cv": cv,
+        "alpha": alpha,
+        "n_hidden": n_hidden or "auto",
+        "priors": result.model.priors,
+        "n_permutations": n_permutations,
+        "scale": scale,
+        "rng": options.seed,
+        **({} if max_features is None else {"max_features": max_features}),
+        **{name: given for name, given in named.items() if isinstance(given, str)},
+    }
+    result.report.update(params=params, scale=value_type.scale)
     if report is not None:
         from eelm_bio._report.classifier import write_training
 
         write_training(report, result, adata.obs_names, feature_labels(adata.var), label_key, title)
 
     adata = copied(adata) if copy else adata
-    write_prediction(
-        adata, key_added, result.prediction, result.model.classes, bool(labels.ordered)
-    )
-    adata.obs[f"{key_added}_fold"] = result.folds
-    adata.var[f"{key_added}_gamma"] = result.gamma
-    adata.var[f"{key_added}_pvalue"] = result.pvalue
-    adata.var[f"{key_added}_selected"] = result.selected
-    adata.var[f"{key_added}_frequency"] = result.frequency
-    adata.varm[f"{key_added}_gamma"] = result.class_gamma
-    adata.varm[f"{key_added}_pvalue"] = result.class_pvalue
-    adata.uns[key_added] = storable(
-        result.report | {"params": params, "model": result.model.to_arrays()}
-    )
+    _write(adata, key_added, result)
+    remember(adata, value_type)
     return adata if copy else None
+
+
+def _write(adata: AnnData, key: str, result: Classification) -> None:
+    write_prediction(adata, key, result.prediction, result.model.classes, result.report["ordered"])
+    adata.obs[f"{key}_fold"] = result.folds
+    adata.var[f"{key}_gamma"] = result.gamma
+    adata.var[f"{key}_pvalue"] = result.pvalue
+    adata.var[f"{key}_selected"] = result.selected
+    adata.var[f"{key}_frequency"] = result.frequency
+    adata.varm[f"{key}_gamma"] = result.class_gamma
+    adata.varm[f"{key}_pvalue"] = result.class_pvalue
+    adata.uns[key] = storable(result.report | {"model": result.model.to_arrays()})

@@ -3,18 +3,24 @@
 import os
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
-from eelm_bio._core.classify import ClassifierModel, known_classes, predict, validate
+from eelm_bio._core.classify import ClassifierModel
+from eelm_bio._core.classify.folds import count_groups
+from eelm_bio._core.classify.metrics import known_classes, positive_code, score
 from eelm_bio._core.classify.model import FORMAT_VERSION
+from eelm_bio._core.classify.predict import as_inputs, predict, warn_of_doubts
+from eelm_bio._core.design import Design
 from eelm_bio._report.page import check_report_path
+from eelm_bio._runtime.messages import option
 from eelm_bio._slots.classification import (
     check_not_overwritten,
-    read_groups,
+    read_new_samples,
+    sample_labels,
     storable,
     write_prediction,
 )
-from eelm_bio._slots.filled import measured_matrix
 from eelm_bio._slots.lookup import check_anndata, check_key, column, copied
 from eelm_bio._version import __version__
 from eelm_bio.io._model import as_model
@@ -29,6 +35,7 @@ def aslfn_predict(
     positive: Any = None,
     groups: Any = None,
     layer: str | None = None,
+    missing_values: Any = np.nan,
     key_added: str = "aslfn",
     model_key: str = "aslfn",
     min_overlap: float = 0.5,
@@ -60,9 +67,12 @@ def aslfn_predict(
         As in :func:`aslfn_classify`.
     groups
         A column of ``obs``, or one value per sample, such as the patient. A group counts as one
-        sample in the scores' intervals.
+        sample in the scores' intervals. A Series is joined to the samples by name.
     layer
         The layer to read instead of ``X``.
+    missing_values
+        A number, or several, that marks a gap in these samples. What marked a gap in the training
+        data does so here too, as does what a reader or an earlier tool recorded for `adata`.
     key_added
         The prefix of every slot written.
     model_key
@@ -88,28 +98,36 @@ def aslfn_predict(
     ``obs["aslfn_outlier"]``
         Whether the sample is unlike any training sample.
     ``uns["aslfn"]``
-        ``params``, ``classes``, the ``overlap`` of the features, and the ``model`` applied. With
-        `label_key` also ``metrics``, and with `new_cohort` also ``alignment``.
+        ``params``, ``classes``, the ``overlap`` of the features, the ``markers`` that were taken as
+        gaps, and the ``model`` applied. With `label_key` also ``metrics``, and with `new_cohort`
+        also ``alignment``.
     """
     check_anndata(adata, "ASLFNClassifier")
     check_key(key_added)
     check_not_overwritten(key_added, label_key, groups)
     if report is not None:
         check_report_path(report)
-    fitted, group_codes = as_model(model, model_key), read_groups(adata, groups)
-    labels = None if label_key is None else column(adata.obs, label_key, "obs")
-    truth = known_classes(fitted, labels, label_key, positive)
+    fitted, truth = as_model(model, model_key), None
+    positive_class = positive_code(fitted.classes, positive)
+    units = Design.of(replicates=sample_labels(adata, groups, "groups")).replicates
+    if label_key is not None:
+        truth = known_classes(column(adata.obs, label_key, "obs"), fitted.classes, label_key)
+    elif positive is not None:
+        raise ValueError(f"{option('positive')} is for scoring. Name the true classes too.")
+
+    x, value_type = read_new_samples(adata, layer, fitted, missing_values, new_cohort)
+    x, overlap = as_inputs(fitted, x, adata.var_names, min_overlap)
     prediction, notes = predict(
-        fitted,
-        measured_matrix(adata, layer),
-        adata.var_names,
-        sample_names=adata.obs_names,
-        new_cohort=new_cohort,
-        min_overlap=min_overlap,
-        check_scale=check_scale,
+        fitted, x, value_type, adata.obs_names, new_cohort=new_cohort, check_scale=check_scale
     )
+    notes["overlap"] = overlap
+    warn_of_doubts(prediction, notes, adata.obs_names.to_numpy())
     if truth is not None:
-        notes["metrics"] = validate(fitted, prediction.proba, truth, group_codes, positive)
+        units = np.arange(adata.n_obs) if units is None else units
+        sizes = count_groups(truth, units, len(fitted.classes)).astype(float)
+        notes["metrics"] = score(
+            truth, prediction.proba, sizes, fitted.priors, fitted.classes, positive_class
+        )
     if report is not None:
         from eelm_bio._report.classifier import write_predictions
 
@@ -128,6 +146,7 @@ def aslfn_predict(
             "format_version": FORMAT_VERSION,
             "version": __version__,
             "classes": fitted.classes,
+            "markers": np.array(value_type.markers, float),
             **notes,
             "model": fitted.to_arrays(),
         }

@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 
 from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.classify.folds import outer_folds
-from eelm_bio._core.classify.scoring import balanced_accuracy
+from eelm_bio._core.classify.metrics import balanced_accuracy
 from eelm_bio.estimators._elm import ELMClassifier
 
 # Standardised training samples, their classes, their groups and a seed -> a fitted estimator.
@@ -70,7 +70,7 @@ def _svm(z: Floats, codes: Ints, groups: Ints, seed: int) -> Any:
     """Linear or Gaussian, whichever does better on inner folds."""
     rotation, svm = _rotation(z), SVC(kernel="linear", class_weight="balanced")
     inputs = _rotated(rotation, z)
-    folds = outer_folds(codes, groups, codes.max() + 1, 3, np.random.default_rng(seed))
+    folds = outer_folds(codes, groups, 3, np.random.default_rng(seed))
     if np.all(folds >= 0):
         some = np.random.default_rng(seed).permutation(len(z))[:_MOST_FOR_SEARCH]
         splits = [(some[folds[some] != k], some[folds[some] == k]) for k in np.unique(folds)]

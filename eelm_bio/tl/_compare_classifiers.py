@@ -9,19 +9,18 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.base import clone
 
-from eelm_bio._core.arrays import Floats, Ints, Seed, as_seed
-from eelm_bio._core.classify import ClassifierOptions, fit, predict
-from eelm_bio._core.classify.checks import usable_data
-from eelm_bio._core.classify.folds import outer_folds
-from eelm_bio._core.classify.inputs import InputLayer
-from eelm_bio._core.classify.scoring import balanced_accuracy
-from eelm_bio._core.classify.working_scale import InputScale
+from eelm_bio._core.arrays import Ints, Seed, as_seed
+from eelm_bio._core.classify.folds import DEFAULT_FOLDS, outer_folds
+from eelm_bio._core.classify.inputs import InputLayer, content_order
+from eelm_bio._core.classify.metrics import balanced_accuracy
+from eelm_bio._core.classify.study import Study
+from eelm_bio._core.classify.train import DEFAULT_ALPHA, ClassifierOptions, fit
+from eelm_bio._core.classify.validate import predict_rows
 from eelm_bio._runtime.messages import check_choice, check_count
 from eelm_bio._runtime.progress import Progress
 from eelm_bio._runtime.threads import single_threaded_blas
-from eelm_bio._slots.classification import read_groups, read_labels
-from eelm_bio._slots.filled import measured_matrix
-from eelm_bio._slots.lookup import check_anndata, feature_mask
+from eelm_bio._slots.classification import read_study
+from eelm_bio._slots.lookup import check_anndata
 
 from ._classifier_baselines import BASELINES
 
@@ -35,8 +34,10 @@ def compare_classifiers(
     methods: str | Sequence[str] | Mapping[str, Any] | None = None,
     layer: str | None = None,
     groups: Any = None,
-    cv: int = 5,
+    cv: int = DEFAULT_FOLDS,
     n_repeats: int = 1,
+    scale: str = "auto",
+    missing_values: Any = np.nan,
     mask_var: Any = None,
     rng: Seed = 0,
     n_jobs: int | None = None,
@@ -45,7 +46,7 @@ def compare_classifiers(
 
     Parameters
     ----------
-    adata, label_key, layer, groups, cv, mask_var, rng, n_jobs
+    adata, label_key, layer, groups, cv, scale, missing_values, mask_var, rng, n_jobs
         As in :func:`aslfn_classify`, whose folds are those of the first repeat.
     methods
         Some of ``"aSLFN"``, ``"aSLFN (paper)"``, ``"ELM"``, ``"RBF"`` (a radial basis function
@@ -70,29 +71,19 @@ def compare_classifiers(
     check_anndata(adata, "ASLFNClassifier")
     check_count("cv", cv, 2)
     check_count("n_repeats", n_repeats, 1)
-    chosen, labels, seed = _chosen(methods), read_labels(adata, label_key), as_seed(rng)
-    x, codes, classes, group_codes = usable_data(
-        measured_matrix(adata, layer),
-        labels.codes,
-        labels.categories,
-        groups=read_groups(adata, groups),
-        inputs=np.flatnonzero(feature_mask(adata, mask_var)),
-        label_name=label_key,
-        feature_names=adata.var_names,
-        sample_names=adata.obs_names,
-    )
-    working = InputScale.of(x, "auto")(x)
-    ranks = np.arange(len(classes)) if labels.ordered else None
-
-    def call(method: Any, known: Ints, test: Ints) -> Ints:
-        if isinstance(method, str) and method in _OURS:
-            options = ClassifierOptions(_OURS[method], seed=seed)
-            model = fit(x, known, classes, options, ranks=ranks, groups=group_codes, n_jobs=n_jobs)
-            return predict(model[0], x[test], check_scale=False, report=False)[0].codes
-        return _call_baseline(method, working, known, test, group_codes, seed)
-
+    chosen, seed = _chosen(methods), as_seed(rng)
+    study = read_study(
+        adata,
+        label_key,
+        layer=layer,
+        groups=groups,
+        batch_key=None,
+        mask_var=mask_var,
+        scale=scale,
+        missing_values=missing_values,
+    )[0].testable()
     generator = np.random.default_rng(seed)
-    draws = [outer_folds(codes, group_codes, len(classes), cv, generator) for _ in range(n_repeats)]
+    draws = [outer_folds(study.codes, study.groups, cv, generator) for _ in range(n_repeats)]
     splits = [
         (repeat, fold)
         for repeat, folds in enumerate(draws)
@@ -104,8 +95,10 @@ def compare_classifiers(
             for repeat, fold in splits:
                 held_out = draws[repeat] == fold
                 start = time.perf_counter()
-                called = call(method, np.where(held_out, -1, codes), np.flatnonzero(held_out))
-                seconds, truth = time.perf_counter() - start, codes[held_out]
+                called = _call(
+                    method, study.without_labels(held_out), np.flatnonzero(held_out), seed, n_jobs
+                )
+                seconds, truth = time.perf_counter() - start, study.codes[held_out]
                 scores = balanced_accuracy(truth, called), np.mean(truth == called)
                 rows.append((name, repeat, fold, *scores, seconds))
                 progress.advance()
@@ -123,13 +116,22 @@ def _chosen(methods: str | Sequence[str] | Mapping[str, Any] | None) -> dict[str
     return chosen
 
 
-def _call_baseline(
-    method: Any, x: Floats, known: Ints, test: Ints, groups: Ints, seed: int
-) -> Ints:
-    train = np.flatnonzero(known >= 0)
+def _call(method: Any, study: Study, test: Ints, seed: int, n_jobs: int | None) -> Ints:
+    """The classes of the `test` samples, by a model of the study's labelled ones."""
+    if isinstance(method, str) and method in _OURS:
+        options = ClassifierOptions(
+            method=_OURS[method],
+            alpha=DEFAULT_ALPHA,
+            n_hidden=None,
+            priors=None,
+            max_features=None,
+            seed=seed,
+        )
+        return predict_rows(fit(study, options, n_jobs)[0], study, test).codes
+    train = content_order(study.x, np.flatnonzero(study.codes >= 0))[0]
     with single_threaded_blas():
-        input_layer, z = InputLayer.learn(x, train, seed)
-    z, new = z.astype(float), input_layer.apply(x, test).z
+        input_layer, z = InputLayer.learn(study.x, train, seed)
+    z, codes, new = z.astype(float), study.codes[train], input_layer.apply(study.x, test).z
     if isinstance(method, str):
-        return BASELINES[method](z, known[train], groups[train], seed).predict(new)
-    return clone(method).fit(z, known[train]).predict(new)
+        return BASELINES[method](z, codes, study.groups[train], seed).predict(new)
+    return clone(method).fit(z, codes).predict(new)

@@ -231,7 +231,7 @@ def test_threads_change_nothing_and_the_global_seed_is_untouched(monkeypatch):
     adata, state = with_gaps(study(), 0.05), np.random.get_state()[1].copy()  # noqa: NPY002
     one, three = (run(adata, n_jobs=n).obsm["aslfn_proba"] for n in (1, 3))
     assert np.array_equal(one, three)
-    monkeypatch.setattr("eelm_bio._core.classify.cross_validation._LONG_FIT", 0)
+    monkeypatch.setattr("eelm_bio._core.classify.validate._LONG_FIT", 0)
     assert np.array_equal(one, run(adata, n_jobs=3).obsm["aslfn_proba"])
     assert not np.array_equal(one, run(adata, rng=1).obsm["aslfn_proba"])
     assert np.array_equal(state, np.random.get_state()[1])  # noqa: NPY002

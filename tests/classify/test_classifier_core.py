@@ -4,28 +4,31 @@ import sys
 import numpy as np
 import pytest
 from reference import aslfn as plain
+from scipy.special import softmax
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import StratifiedKFold
 
-from eelm_bio._core.classify import ClassifierOptions, fit, predict
-from eelm_bio._core.classify.calibration import balancing_weights, calibrate, softmax
+import eelm_bio as eb
 from eelm_bio._core.classify.folds import assign_folds, shuffled_labels
-from eelm_bio._core.classify.hidden import HiddenLayer
 from eelm_bio._core.classify.inputs import InputLayer
-from eelm_bio._core.classify.readout import DualRidge, Links, Penalty, PrimalRidge, TrainingSamples
-from eelm_bio._core.classify.task import check_memory
+from eelm_bio._core.classify.metrics import balancing_weights
+from eelm_bio._core.classify.network import (
+    DualRidge,
+    HiddenLayer,
+    Links,
+    Penalty,
+    PrimalRidge,
+    TrainingSamples,
+)
+from eelm_bio._core.classify.predict import predict_samples
+from eelm_bio._core.classify.study import check_memory
+from eelm_bio._core.classify.train import calibrate
 from eelm_bio._core.elm import solve_ridge
 from eelm_bio._runtime.threads import Workers
 
 
 def trained(adata, **options):
-    labels = adata.obs["label"].cat
-    return fit(
-        adata.X,
-        labels.codes.to_numpy(int),
-        labels.categories.to_numpy(str),
-        ClassifierOptions(**options),
-    )[0]
+    return eb.ASLFNClassifier(**options).fit(adata.X, adata.obs["label"]).model_
 
 
 def test_dual_and_primal_both_solve_the_ridge_regression():
@@ -44,7 +47,7 @@ def test_dual_and_primal_both_solve_the_ridge_regression():
         PrimalRidge(samples, links, train, test, Workers(1)),
     ):
         assert system.scores(penalty) == pytest.approx(ridge.predict(design[test]), abs=1e-4)
-        direct, nodes, intercept = system.weights({penalty: 1.0})
+        direct, nodes, intercept = system.weights(penalty)
         assert pytest.approx(ridge.coef_ * prior_sd, abs=1e-4) == np.vstack([direct, nodes]).T
         assert intercept == pytest.approx(ridge.intercept_, abs=1e-4)
 
@@ -55,7 +58,7 @@ def test_dual_and_primal_both_solve_the_ridge_regression():
 def test_no_step_in_accuracy_where_the_form_changes(n_features, sizes):
     pool, new = plain.study([700] * 3, n_features, 0.7), plain.study([700] * 3, n_features, 0.7, 1)
     pool = pool[np.arange(2100).reshape(3, -1).T.ravel()]
-    calls = [predict(trained(pool[:size].copy()), new.X, report=False)[0].codes for size in sizes]
+    calls = [predict_samples(trained(pool[:size].copy()), new.X).codes for size in sizes]
     below, above = (np.mean(called == new.obs["label"].cat.codes) for called in calls)
     assert below > 0.7
     assert above == pytest.approx(below, abs=0.015)
@@ -72,8 +75,8 @@ def test_prediction_is_the_documented_forward_pass():
         trained(plain.study((15, 20, 25)), priors="empirical"),
         plain.study((5, 5, 5), seed=1),
     )
-    expected = softmax(plain.log_odds(model.to_arrays(), new.X))
-    assert predict(model, new.X)[0].proba == pytest.approx(expected, abs=1e-5)
+    expected = softmax(plain.log_odds(model.to_arrays(), new.X), axis=1)
+    assert predict_samples(model, new.X).proba == pytest.approx(expected, abs=1e-5)
 
 
 def test_hidden_weights_are_the_selected_features_gammas():
@@ -114,9 +117,7 @@ def test_probabilities_come_true_on_new_samples():
     new = plain.study((500, 500), effect=0.8, seed=50)
     claimed, right = [], []
     for seed in range(8):
-        found = predict(trained(plain.study((60, 20), effect=0.8, seed=seed)), new.X, report=False)[
-            0
-        ]
+        found = predict_samples(trained(plain.study((60, 20), effect=0.8, seed=seed)), new.X)
         claimed.append(found.proba.max(axis=1))
         right.append(found.codes == new.obs["label"].cat.codes.to_numpy())
         assert 0.3 < found.codes.mean() < 0.7
@@ -126,9 +127,7 @@ def test_probabilities_come_true_on_new_samples():
 def test_a_class_of_four_is_recognised():
     new = plain.study((100, 100, 100), 500, 3, seed=50)
     models = [trained(plain.study((50, 50, 4), 500, 3, seed)) for seed in range(3)]
-    assert (
-        np.mean([predict(model, new.X[200:], report=False)[0].codes == 2 for model in models]) > 0.8
-    )
+    assert np.mean([predict_samples(model, new.X[200:]).codes == 2 for model in models]) > 0.8
 
 
 def test_mislabelled_samples_do_little_harm():
@@ -136,14 +135,14 @@ def test_mislabelled_samples_do_little_harm():
     for seed in range(4):
         adata = plain.study((30, 30), seed=seed)
         adata.obs["label"] = adata.obs["label"].where(np.arange(60) >= 5, "B")
-        called = predict(trained(adata), new.X, report=False)[0].codes
+        called = predict_samples(trained(adata), new.X).codes
         scores.append(np.mean(called == new.obs["label"].cat.codes))
     assert np.mean(scores) > 0.98
 
 
 def test_folds_are_as_even_as_scikit_learns():
     codes = np.repeat([0, 1, 2], [23, 9, 5])
-    folds = assign_folds(codes, np.arange(37), 3, 5, np.random.default_rng(0))
+    folds = assign_folds(codes, np.arange(37), 5, np.random.default_rng(0))
     ours = sorted(np.bincount(codes[folds == fold]).tolist() for fold in range(5))
     assert ours == sorted(
         np.bincount(codes[t]).tolist() for _, t in StratifiedKFold().split(codes, codes)
@@ -154,7 +153,7 @@ def test_shuffling_respects_the_design():
     rng, groups = np.random.default_rng(0), np.arange(40) // 2
     paired, whole = np.arange(40) % 2, groups % 2
     for codes, per_group in ((paired, {1}), (whole, {0, 2})):
-        shuffled = shuffled_labels(codes, groups, 2, rng)
+        shuffled = shuffled_labels(codes, groups, rng)
         assert not np.array_equal(shuffled, codes)
         assert set(np.bincount(groups, shuffled)) == per_group
         assert shuffled.sum() == 20

@@ -4,9 +4,8 @@ import pytest
 from reference import aslfn as plain
 from scipy import stats
 
-from eelm_bio._core.classify import ClassifierOptions
+from eelm_bio._core.classify.features import passes_filter
 from eelm_bio._core.classify.gamma import Association, FeatureRanks
-from eelm_bio._core.classify.hidden import passes_filter
 from eelm_bio._runtime.threads import Workers
 from eelm_bio.metrics import goodman_kruskal_gamma
 
@@ -79,5 +78,5 @@ def test_the_filter_is_benjamini_hochberg_or_the_papers():
     z = np.random.default_rng(0).normal(size=(500, 2)) + 3.0 * (np.arange(500) < 60)[:, None]
     found = Association(z, z)
     expected = stats.false_discovery_control(found.pvalue, axis=None).reshape(z.shape) <= 0.1
-    assert np.array_equal(passes_filter(found, ClassifierOptions(alpha=0.1)), expected)
-    assert np.array_equal(passes_filter(found, ClassifierOptions("paper")), found.pvalue < 0.05)
+    assert np.array_equal(passes_filter(found, 0.1, fdr=True), expected)
+    assert np.array_equal(passes_filter(found, 0.05, fdr=False), found.pvalue < 0.05)

@@ -145,6 +145,7 @@ def test_version_1_refuses_no_batch_and_flags_a_blank():
     assert result.uns["aslfn"]["model"]["format_version"] == 1
 
 
+@pytest.mark.filterwarnings("ignore:Cells of exactly 0")
 @pytest.mark.parametrize("change", [np.exp2, lambda x: x - x.mean(axis=0)])
 def test_a_blank_gets_the_priors_and_a_flag(change):
     known = study((30, 30))
@@ -190,7 +191,8 @@ def test_a_code_for_gaps_among_intensities_is_a_gap(code, tmp_path):
     known.X, new.X = np.exp2(known.X + 10), np.exp2(new.X + 10)
     expected = run(new, train(known)).obsm["aslfn_proba"]
     known.X, new.X = np.nan_to_num(known.X, nan=code), np.nan_to_num(new.X, nan=code)
-    eb.io.save_model(train(known), tmp_path / "model.h5")
+    with pytest.warns(UserWarning, match=f"Cells of exactly {code} .* taken as gaps"):
+        eb.io.save_model(train(known), tmp_path / "model.h5")
     assert run(new, tmp_path / "model.h5").obsm["aslfn_proba"] == pytest.approx(expected)
 
 

@@ -4,7 +4,7 @@ import pytest
 from reference.aslfn import study
 
 import eelm_bio as eb
-from eelm_bio._core.classify import signature
+from eelm_bio._core.classify.features import _leave_one_out_fit
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_leave_one_out_by_its_definition(shape):
         x, y = np.delete(design, row, 0), np.delete(targets, row, 0)
         gram = x.T @ x + np.eye(shape[1]) / len(design)
         expected.append(design[row] @ np.linalg.solve(gram, x.T @ y))
-    assert signature._leave_one_out_fit(design, targets) == pytest.approx(np.array(expected))
+    assert _leave_one_out_fit(design, targets) == pytest.approx(np.array(expected))
 
 
 @pytest.mark.parametrize("count", [0, 2.5, True])

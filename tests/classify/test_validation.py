@@ -12,8 +12,13 @@ from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
 import eelm_bio as eb
-from eelm_bio._core.classify.scoring import predictive_values, roc_points, score
-from eelm_bio._core.classify.validation import class_codes, positive_code
+from eelm_bio._core.classify.metrics import (
+    class_codes,
+    positive_code,
+    predictive_values,
+    roc_points,
+    score,
+)
 from eelm_bio.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike any training sample")
@@ -71,7 +76,7 @@ def test_the_interval_of_the_auc_covers_it():
     rng, truth, covered = np.random.default_rng(0), np.arange(40) % 2, []
     for _ in range(200):
         proba = 1 / (1 + np.exp(-1.5 * (rng.normal(size=40) + 1.5 * (truth - 0.5))))
-        found = score(truth, np.c_[1 - proba, proba], np.full(2, 20), np.full(2, 0.5), 1)
+        found = score(truth, np.c_[1 - proba, proba], np.full(2, 20), np.full(2, 0.5), "ab", 1)
         covered.append(found["auc_ci"][0] < 0.8556 < found["auc_ci"][1])  # Phi(1.5 / sqrt 2)
     assert 0.93 < np.mean(covered) < 0.995
 

@@ -1,24 +1,12 @@
-"""The aSLFN classifier on plain arrays. It imports neither anndata, pandas nor scikit-learn."""
+"""The aSLFN classifier on plain arrays. It imports neither anndata, pandas nor scikit-learn.
 
-from .model import ClassifierModel
-from .network import Prediction
-from .options import ClassifierOptions
-from .prediction import predict
-from .run import Classification, classify
-from .storage import load, save
-from .training import fit
-from .validation import known_classes, validate
+A `study` is checked once. `train` fits a `model` to it, from `inputs`, `gamma`, `features` and
+`network`. `validate` repeats that in `folds`, and `metrics` scores it. `predict` applies a model to
+new samples, which `cohort` can align first.
+"""
 
-__all__ = [
-    "Classification",
-    "ClassifierModel",
-    "ClassifierOptions",
-    "Prediction",
-    "classify",
-    "fit",
-    "known_classes",
-    "load",
-    "predict",
-    "save",
-    "validate",
-]
+from .model import ClassifierModel, load, save
+from .predict import Prediction
+from .validate import Classification
+
+__all__ = ["Classification", "ClassifierModel", "Prediction", "load", "save"]

@@ -1,57 +1,176 @@
-"""Line up the features of new samples with a model's."""
+"""Weigh the features: the filter on gamma, the priors of the direct links, and a short signature.
 
-from collections.abc import Iterable
-from typing import Any
+A signature is chosen to predict the scores of a model of many features, not the labels, which are
+noisier ("preconditioning": Paul, Bair, Hastie and Tibshirani 2008).
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from eelm_bio._core.arrays import Floats
-from eelm_bio._core.matching import FeatureMatch, match_features
-from eelm_bio._runtime.messages import listing
+from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.elm import solve_ridge
+from eelm_bio._runtime.threads import Workers
 
-from .model import ClassifierModel
+from .gamma import Association, FeatureRanks
+from .inputs import standardise
+from .metrics import balancing_weights
 
-
-def names_or_numbers(names: Iterable[object] | None, count: int) -> np.ndarray:
-    return np.array(list(map(str, range(count) if names is None else names)), dtype=str)
-
-
-def as_inputs(
-    model: ClassifierModel, x: Floats, names: Iterable[object] | None, min_overlap: float
-) -> tuple[Floats, dict[str, Any]]:
-    """`x` as the model's inputs, with NaN for those that it lacks, and counts of the overlap."""
-    if not 0 <= min_overlap <= 1:
-        raise ValueError(f"min_overlap={min_overlap!r} must be a fraction from 0 to 1.")
-    given = None if names is None else names_or_numbers(names, x.shape[1])
-    match = match_inputs(model, given, x.shape[1])
-    found = match.columns >= 0
-    if given is not None and (found.mean() < min_overlap or not found.any()):
-        raise ValueError(
-            f"Too little overlap: the data have {found.sum():,} of the model's {len(found):,} "
-            f"features ({found.mean():.0%}). The model wants names like "
-            f"{listing(model.features[model.inputs[~found]][:3])}; the data have names like "
-            f"{listing(given[:3])}. Use the same identifiers, with the samples and features the "
-            f"right way round, or lower min_overlap from {min_overlap:g}."
-        )
-    return match.take(x), match.counts() | {
-        "n_selected": int(model.selected.sum()),
-        "n_selected_matched": int(model.selected[found].sum()),
-    }
+_LEAST_SIGNAL = 0.3  # A few real markers barely raise the mean z² of thousands of features.
+SHORTEST_LIST = 10  # Of the features that one contrast's nodes draw from.
+_CANDIDATES = 1000  # For a signature.
+_RIDGE = 1.0  # Of the model of all candidates, whose prior variances sum to 1.
+# Selection pretends that each standardised feature carries this much more noise, on top of twice
+# its variance within the classes. It then prefers features that back each other up to those that
+# cancel each other's noise in the training samples alone.
+_EXTRA_VARIANCE = 0.3
 
 
-def match_inputs(model: ClassifierModel, names: np.ndarray | None, count: int) -> FeatureMatch:
-    if names is not None and np.array_equal(names, model.features):
-        return FeatureMatch.at(model.inputs, count)
-    if names is None or (_unnamed(names) and _unnamed(model.features)):
-        if count != len(model.features):
-            raise ValueError(
-                f"The data have {count:,} features and the model {len(model.features):,}, and "
-                "there are no names to match them by. Name the features of both."
-            )
-        return FeatureMatch.at(model.inputs, count)
-    return match_features(names, model.features[model.inputs], "the training data")
+@dataclass(frozen=True)
+class FeatureEvidence:
+    """What some labelled samples say about each feature."""
+
+    association: Association  # The contrasts that the filter and the nodes use.
+    each_class: Association  # Against the rest.
+    passed: Bools  # The filter.
+    relevance: Floats  # The prior variance of each direct link, up to a factor.
 
 
-def _unnamed(names: np.ndarray) -> bool:
-    """AnnData numbers the features that it is given without names."""
-    return names[:1].tolist() == ["0"] and np.array_equal(names, names_or_numbers(None, len(names)))
+def weigh_features(
+    ranking: FeatureRanks,
+    codes: Ints,
+    n_classes: int,
+    varies: Bools,
+    *,
+    ordered: bool,
+    alpha: float,
+    fdr: bool,
+) -> FeatureEvidence:
+    """Gamma needs an order: that of the classes, or else each class against the rest.
+
+    Samples with code -1 are left out.
+    """
+    association = ranking.against_rest(codes, n_classes)
+    if n_classes == 2:
+        association = Association(association.gamma[:, 1:], association.z[:, 1:])
+    each_class, strength = association, np.abs(association.z).max(axis=1)
+    if ordered and n_classes > 2:
+        association = ranking.along_order(codes, n_classes)
+        strength = np.maximum(strength, np.abs(association.z[:, 0]))
+    # Empirical Bayes: of a z² that fails the filter, only this share is signal.
+    mean_square = float(np.sum(association.z**2)) / max(association.z[varies].size, 1)
+    signal = 1 - 1 / max(mean_square, 1)
+    passed = np.asarray(passes_filter(association, alpha, fdr).any(axis=1))
+    relevance = 1 + np.where(passed, 1, max(signal, _LEAST_SIGNAL)) * strength**2
+    return FeatureEvidence(association, each_class, passed, relevance)
+
+
+def passes_filter(association: Association, alpha: float, fdr: bool) -> Bools:
+    """Features by contrasts. `alpha` bounds the FDR or, as in the paper, each p-value."""
+    strength = np.abs(association.z)
+    passed = strength > -ndtri(alpha / 2)
+    if not fdr:
+        return passed
+    # Benjamini-Hochberg, on only the tests that pass alone, since no other can survive it.
+    # scipy.stats would sort them all in every inner fold, and is slow to import.
+    ranked = np.sort(strength[passed])[::-1]
+    allowed = alpha * np.arange(1, len(ranked) + 1) / max(int(np.count_nonzero(strength)), 1)
+    survivors = ranked[2 * ndtr(-ranked) <= allowed]
+    return strength >= survivors.min(initial=np.inf)
+
+
+def node_candidates(association: Association, alpha: float, fdr: bool) -> Bools:
+    """What the nodes may take: the features that pass, made up to 10 with the next best.
+
+    A small class cannot get a rank test past the FDR even with a perfect marker, and nodes on one
+    or two features are at the mercy of those. With no sign of any marker there are no nodes.
+    """
+    passed, strength = passes_filter(association, alpha, fdr), np.abs(association.z)
+    if not fdr or not (passed.any() or np.abs(association.gamma).max() == 1):
+        return passed
+    place = -min(SHORTEST_LIST, len(strength))
+    best = strength >= np.partition(strength, place, axis=0)[place]
+    return passed | (best & (strength > -ndtri(alpha / 2)))
+
+
+def choose_signature(
+    x: Floats, rows: Ints, labels: Ints, evidence: FeatureEvidence, count: int, tie_order: Ints
+) -> Ints:
+    """Up to `count` features, in the order chosen, so that any first few are a signature too.
+
+    The candidates are the strongest of each class, in equal numbers.
+    """
+    strength = np.abs(evidence.each_class.z[tie_order])
+    each = min(max(_CANDIDATES // strength.shape[1], count), len(strength))
+    tried = tie_order[np.unique(np.argpartition(-strength, each - 1, axis=0)[:each])]
+    z = standardise(x.take(tried, axis=1), rows)
+    return tried[_forward_selection(z, labels, evidence.relevance[tried], count)]
+
+
+def _forward_selection(z: Floats, labels: Ints, relevance: Floats, count: int) -> Ints:
+    """Columns of `z`, each the one that best predicts what the earlier ones leave of the scores.
+
+    Gaps must hold 0, so that a feature earns nothing where it was not measured.
+    """
+    weights = balancing_weights(labels) / len(labels)
+    member = (labels[:, None] == np.unique(labels)).astype(float)
+    root = np.sqrt(weights)[:, None]
+    z, targets = (root * (each - weights @ each) for each in (z, member))
+    scores = _leave_one_out_fit(z * np.sqrt(relevance / relevance.sum()), targets)
+    covariance = scores.T @ z
+    total = np.einsum("ij,ij->j", z, z)
+    between = ((root * member).T @ z) ** 2 / (weights @ member)[:, None]
+    variance = 1 + np.maximum(total - between.sum(axis=0), 0) + _EXTRA_VARIANCE
+
+    chosen: list[int] = []
+    cholesky = np.zeros((min(count, max(int(np.count_nonzero(total)), 1)), z.shape[1]))
+    for step in range(len(cholesky)):
+        gain = np.where(total > 0, (covariance**2).sum(axis=0) / variance, -1)
+        gain[chosen] = -np.inf
+        chosen.append(best := int(gain.argmax()))
+        # Take what the chosen feature explains out of the scores and the other features.
+        sd = np.sqrt(variance[best])
+        cholesky[step] = (z[:, best] @ z - cholesky[:step, best] @ cholesky[:step]) / sd
+        covariance -= np.outer(covariance[:, best] / sd, cholesky[step])
+        variance = np.maximum(variance - cholesky[step] ** 2, _EXTRA_VARIANCE)
+    return np.array(chosen)
+
+
+def _leave_one_out_fit(design: Floats, targets: Floats) -> Floats:
+    """What a ridge regression on the other samples predicts for each sample."""
+    penalty = _RIDGE / len(design)
+    if len(design) <= design.shape[1]:
+        gram = design @ design.T
+        hat = solve_ridge(gram.copy(), gram, penalty)
+        fitted, leverage = hat @ targets, np.diag(hat)
+    else:
+        solved = solve_ridge(design.T @ design, design.T, penalty)
+        fitted, leverage = design @ (solved @ targets), np.einsum("ij,ji->i", design, solved)
+    return (fitted - leverage[:, None] * targets) / (1 - leverage[:, None])
+
+
+def class_association(x: Floats, codes: Ints, n_classes: int) -> Association:
+    """Each class against the rest."""
+    return FeatureRanks(x, Workers(1)).against_rest(codes, n_classes)
+
+
+def top_markers(
+    gamma: Floats, pvalue: Floats, count: int, code: int | None = None
+) -> tuple[Ints, Ints]:
+    """To show, from features by classes: the features with the smallest p, and each one's class.
+
+    With `code`, all are for that class. They are sorted by class, and then by gamma.
+    """
+    pvalue = np.nan_to_num(pvalue, nan=np.inf)
+    if code is not None:
+        best = np.full(len(gamma), code)
+    else:  # Two classes mirror each other: name the one in which the feature is higher.
+        best = gamma.argmax(axis=1) if gamma.shape[1] == 2 else pvalue.argmin(axis=1)
+    gamma, pvalue = (table[np.arange(len(best)), best] for table in (gamma, pvalue))
+    # The classes take turns, as a large class would have all of the smallest p-values.
+    order, turn = np.lexsort((pvalue, best)), np.empty(len(best), int)
+    turn[order] = np.arange(len(best)) - np.searchsorted(best[order], best[order])
+    top = np.lexsort((pvalue, turn, np.isinf(pvalue)))[: min(count, np.isfinite(pvalue).sum())]
+    top = top[np.lexsort((-np.abs(gamma[top]), best[top]))]
+    return top, best[top]
