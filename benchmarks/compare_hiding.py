@@ -6,6 +6,7 @@ are held against each method's error on the lost cells.
 
 import argparse
 import warnings
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from scipy.special import expit
 
 from eelm_bio._core.compare import ComparisonSettings, compare
 from eelm_bio._core.compare.run import Filler
+from eelm_bio._core.design import Design
+from eelm_bio._core.values import ValueType
 
 SETS, MOST_SAMPLES, MOST_FEATURES = ("proteomics_ubilength", "colon", "rat_ketogenic"), 20, 1500
 FOR_ANY_GAPS, FOR_LOW_GAPS = ["mean", "knn", "bpca"], ["downshift", "minprob", "qrilc", "half_min"]
@@ -38,8 +41,10 @@ def case(truth: np.ndarray, lost: np.ndarray, hiding: str) -> dict[str, float]:
     kept = ~lost.all(axis=0)
     truth, lost = truth[:, kept], lost[:, kept]
     x, methods = np.where(lost, np.nan, truth), ["eelm", *FOR_ANY_GAPS, *FOR_LOW_GAPS]
-    result = compare(x, ComparisonSettings(methods, n_repeats=1, pattern=hiding))
-    filler = Filler(result.data, ComparisonSettings(pattern="data"), None)
+    settings = ComparisonSettings(methods, (0.05, 0.1, 0.2), 1, hiding, None, None, seed=0)
+    names = {"sample_names": range(len(x)), "feature_names": range(x.shape[1])}
+    result = compare(x, ValueType.of(x), settings, design=Design(), n_jobs=None, **names)
+    filler = Filler(result.data, replace(settings, pattern="data"), None)
     true = pd.Series(
         {
             name: np.sqrt(np.mean((filler.fill(x, method)[0] - truth)[lost] ** 2))

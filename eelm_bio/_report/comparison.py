@@ -61,8 +61,8 @@ def _pictures(result: Comparison) -> dict[str, str]:
     data, columns = result.data, [result.table[key] for key in ("method", "rate", "nrmse")]
     pictures = {"errors": picture((FULL, 3.8), scores.error_by_rate, *columns)}
     if data.gaps.any():
-        base, unit = np.log(2) if data.log else 1, gaps.value_label(data.log)
-        values, completed = data.scored(data.values) / base, data.scored(data.completed) / base
+        unit = gaps.value_label(data.scale)
+        values, completed = data.scale.in_log2(data.values), data.scale.in_log2(data.completed)
         pictures["intensity"] = picture((HALF, 3), gaps.by_intensity, values, unit)
-        pictures["filled"] = picture((HALF, 3), gaps.distributions, completed, data.gaps, data.log)
+        pictures["filled"] = picture((HALF, 3), gaps.distributions, completed, data.gaps, unit)
     return pictures

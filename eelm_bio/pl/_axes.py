@@ -10,6 +10,8 @@ import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
+from eelm_bio._runtime.messages import option
+
 Plot = TypeVar("Plot", bound=Callable[..., Axes | None])
 
 _PANELS_IN_A_ROW = 3
@@ -74,4 +76,4 @@ def check_table(table: object, source: str) -> None:
 
 def check_alpha(alpha: float) -> None:
     if not 0 < alpha < 1:
-        raise ValueError(f"alpha={alpha!r} must lie between 0 and 1.")
+        raise ValueError(f"{option('alpha', alpha)} must lie between 0 and 1.")

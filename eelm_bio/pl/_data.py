@@ -9,27 +9,40 @@ import pandas as pd
 from anndata import AnnData
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.scale import Scale
+from eelm_bio._core.values import ValueType
 from eelm_bio._report.labels import feature_symbols, group_codes, short_names, symbol_column
-from eelm_bio._runtime.messages import check_choice, listing
+from eelm_bio._runtime.messages import listing, option
 from eelm_bio._slots.filled import filled_in, measured_matrix
-from eelm_bio._slots.lookup import column, dense_matrix
+from eelm_bio._slots.lookup import column, dense_matrix, feature_mask
+from eelm_bio._slots.values import value_type_of
 
 _LONGEST_GROUP_NAME = 24
 
 
-def completed_matrix(adata: AnnData, layer: str | None) -> tuple[Floats, Bools]:
+def shown_type(adata: AnnData, layer: str | None, **options: Any) -> ValueType:
+    """What the tools take the numbers to be. They have warned of any markers, so a plot does not.
+
+    `options` are the plot's `scale` or `missing_values`.
+    """
+    return value_type_of(adata, layer, features=feature_mask(adata, None), quiet=True, **options)
+
+
+def measured_cells(adata: AnnData, layer: str | None, value_type: ValueType) -> Floats:
+    """With NaN at every gap, filled or not, and at what cannot be drawn."""
+    return _drawable(value_type.with_gaps(measured_matrix(adata, layer)))
+
+
+def completed_cells(
+    adata: AnnData, layer: str | None, value_type: ValueType
+) -> tuple[Floats, Bools]:
     """The values with their fills, NaN at the gaps that are left; and which are the fills."""
     filled = filled_in(adata, layer)
-    values = np.where(filled, dense_matrix(adata, layer), measured_matrix(adata, layer))
-    return np.where(np.isinf(values), np.nan, values), filled
+    values = np.where(filled, dense_matrix(adata, layer), measured_cells(adata, layer, value_type))
+    return _drawable(values), filled
 
 
-def on_working_scale(values: Floats, kind: str = "auto") -> tuple[Floats, bool]:
-    """The values, as log2 where the imputer would take logs; and whether they are."""
-    check_choice("scale", kind, ["auto", "linear", "log"])
-    scale = Scale.of(values, kind)
-    return scale.in_log2(values), scale.kind == "log"
+def _drawable(values: Floats) -> Floats:
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def groups(adata: AnnData, groupby: str | None) -> tuple[Ints, list[str]]:
@@ -55,7 +68,8 @@ def find_features(var: pd.DataFrame, features: Any, gene_symbols: str | bool | N
         among = "var_names" + ("" if symbols is None else f" or in the column {symbols!r}")
         raise KeyError(
             f"There is no feature {listing(unknown)} in {among}. The first are "
-            f"{listing(var.index, 4)}. To look in another column, pass it as gene_symbols."
+            f"{listing(var.index, 4)}. To look in another column, pass it as "
+ f"{option('gene_symbols')}."
         )
     return np.array([*dict.fromkeys(row for name in wanted for row in known[str(name)])], int)
 

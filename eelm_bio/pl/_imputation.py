@@ -7,21 +7,16 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from eelm_bio._core.arrays import Floats
-from eelm_bio._core.scale import Scale, signed_features
+from eelm_bio._core.values import Scale, ValueType, signed_features
 from eelm_bio._report.draw import gaps
 from eelm_bio._report.draw.style import title
 from eelm_bio._report.labels import feature_labels, short_names
 from eelm_bio._runtime.messages import listing
-from eelm_bio._slots.filled import (
-    error_bars,
-    filled_cells,
-    measured_matrix,
-    report_of,
-)
+from eelm_bio._slots.filled import error_bars, filled_cells, report_of
 from eelm_bio._slots.lookup import check_anndata, feature_mask
 
 from ._axes import documented, render
-from ._data import completed_matrix, find_features, groups, on_working_scale
+from ._data import completed_cells, find_features, groups, measured_cells, shown_type
 
 
 @documented
@@ -45,9 +40,9 @@ def gap_pattern(
     layer
         The layer to use instead of `X`.
     missing_values
-        What stands for a gap besides NaN.
+        As in :func:`~eelm_bio.pp.eelm_impute`.
     """
-    values, _ = on_working_scale(_measured(adata, layer, missing_values))
+    values, _ = _measured(adata, layer, missing_values)
     if groupby is None:
         codes, names = np.arange(adata.n_obs), short_names(adata.obs_names)
     else:
@@ -74,10 +69,10 @@ def gaps_by_intensity(
     layer
         The layer to use instead of `X`.
     missing_values
-        What stands for a gap besides NaN.
+        As in :func:`~eelm_bio.pp.eelm_impute`.
     """
-    values, log = on_working_scale(_measured(adata, layer, missing_values))
-    return render(lambda ax: gaps.by_intensity(ax, values, gaps.value_label(log)), show, ax)
+    values, scale = _measured(adata, layer, missing_values)
+    return render(lambda ax: gaps.by_intensity(ax, values, gaps.value_label(scale)), show, ax)
 
 
 @documented
@@ -93,10 +88,10 @@ def filled_values(
     key
         Its `key_added`.
     """
-    layer, scale = _imputation(adata, key)
-    completed, filled = completed_matrix(adata, layer)
-    completed, log = scale.in_log2(completed), scale.kind == "log"
-    return render(lambda ax: gaps.distributions(ax, completed, filled, log), show, ax)
+    layer, value_type = _imputation(adata, key)
+    completed, filled = completed_cells(adata, layer, value_type)
+    completed, unit = value_type.working.in_log2(completed), gaps.value_label(value_type.working)
+    return render(lambda ax: gaps.distributions(ax, completed, filled, unit), show, ax)
 
 
 @documented
@@ -125,43 +120,44 @@ def filled_feature(
     gene_symbols
         The column of `var` with the symbols. A usual one is found by itself.
     """
-    layer, scale = _imputation(adata, key)
+    layer, value_type = _imputation(adata, key)
     found = find_features(adata.var, [feature], gene_symbols)
     if len(found) > 1:
         raise KeyError(
             f"{len(found)} features are named {feature!r}. Name one by an identifier that "
             f"var_names has once. Theirs are {listing(adata.var_names[found])}."
         )
-    values, filled = completed_matrix(adata, layer)
+    values, filled = completed_cells(adata, layer, value_type)
     values, filled = values[:, found], filled[:, found]
-    scale = Scale(codes=scale.codes) if signed_features(values)[0] else scale
-    log, sd = scale.kind == "log", error_bars(adata, layer)
+    scale = Scale() if signed_features(values)[0] else value_type.working
+    sd = error_bars(adata, layer)
     sd = np.full(values.shape, np.nan) if sd is None else sd[:, found]
     with np.errstate(divide="ignore", invalid="ignore"):
-        sd = scale.sd_forward(values, sd) / (np.log(2) if log else 1)
+        sd = scale.sd_forward(values, sd) / (np.log(2) if scale.kind == "log" else 1)
     values, (codes, names) = scale.in_log2(values), groups(adata, groupby)
     (label,) = feature_labels(adata.var.iloc[found], gene_symbols)
 
     def draw(ax: Axes) -> None:
-        gaps.one_feature(ax, values[:, 0], filled[:, 0], sd[:, 0], codes, names, log)
+        gaps.one_feature(ax, values[:, 0], filled[:, 0], sd[:, 0], codes, names, gaps.value_label(scale))
         title(ax, label)
 
     return render(draw, show, ax, (6, 3.6))
 
 
-def _measured(adata: AnnData, layer: str | None, missing_values: Any) -> Floats:
+def _measured(adata: AnnData, layer: str | None, missing_values: Any) -> tuple[Floats, Scale]:
+    """The measured values of all but decoys and contaminants, and the scale that they are on."""
     check_anndata(adata)
-    values = measured_matrix(adata, layer)[:, feature_mask(adata, None)]
-    markers = np.asarray(missing_values, dtype=values.dtype)
-    return np.where(np.isin(values, markers) | np.isinf(values), np.nan, values)
+    value_type = shown_type(adata, layer, missing_values=missing_values)
+    values = measured_cells(adata, layer, value_type)[:, feature_mask(adata, None)]
+    return value_type.working.in_log2(values), value_type.working
 
 
-def _imputation(adata: AnnData, key: str) -> tuple[str | None, Scale]:
-    """The layer with the completed values, and the scale that suits them as they are now."""
+def _imputation(adata: AnnData, key: str) -> tuple[str | None, ValueType]:
+    """The layer with the completed values, and their type as they are now."""
     check_anndata(adata)
     filled_cells(adata, key)
     # From an ExpressionSet or a table, the completed matrix comes back as X.
     layer = key if key in adata.layers else None
     asked = report_of(adata, key).get("params", {}).get("scale", "auto")
     unchanged = error_bars(adata, layer) is not None
-    return layer, Scale.of(measured_matrix(adata, layer), asked if unchanged else "auto")
+    return layer, shown_type(adata, layer, scale=asked if unchanged else "auto")

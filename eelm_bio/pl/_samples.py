@@ -8,18 +8,18 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from eelm_bio._core.arrays import Floats
+from eelm_bio._core.arrays import Bools, Floats
 from eelm_bio._core.samples import principal_components, similar_together, z_scores
 from eelm_bio._report.draw import heatmap as maps
 from eelm_bio._report.draw import samples
 from eelm_bio._report.draw.gaps import value_label
 from eelm_bio._report.labels import elided, feature_labels, short_names
-from eelm_bio._runtime.messages import check_count, listing
+from eelm_bio._runtime.messages import check_count, listing, option
 from eelm_bio._slots.filled import default_layer
 from eelm_bio._slots.lookup import check_anndata, feature_mask
 
 from ._axes import documented, render
-from ._data import completed_matrix, find_features, groups, on_working_scale
+from ._data import completed_cells, find_features, groups, shown_type
 
 _MOST_COLOURS = 30
 
@@ -56,7 +56,7 @@ def pca(
     layer
         The values to use. By default the filled ones, if there are any.
     scale
-        ``"log"`` takes log2 first and ``"linear"`` does not. ``"auto"`` is the imputer's rule.
+        As in :func:`~eelm_bio.pp.eelm_impute`. Intensities and counts are shown as log2.
     mask_var
         The features to use. By default all but decoys and contaminants.
     gene_symbols
@@ -64,10 +64,12 @@ def pca(
     """
     check_anndata(adata)
     if np.shape(components) != (2,):
-        raise ValueError(f"components={components!r} must be two numbers, such as (1, 2).")
+        raise ValueError(
+f"{option('components', components)} must be two numbers, such as (1, 2)."
+)
     for number in components:
         check_count("components", number, 1, max(adata.n_obs - 1, 2))
-    values, _ = on_working_scale(completed_matrix(adata, layer or default_layer(adata))[0], scale)
+    values = _shown(adata, layer, scale)[0]
     found = principal_components(values[:, feature_mask(adata, mask_var)], max(components))
     axes = np.subtract(components, 1)
     xy, paint = found.scores[:, axes], _painter(adata, color, values, gene_symbols)
@@ -86,13 +88,14 @@ def _painter(
     adata: AnnData, color: str | None, values: Floats, gene_symbols: str | bool | None
 ) -> Callable[[Axes, Floats], None]:
     if color is not None and not isinstance(color, str):
-        raise TypeError(f"color={color!r} must be one name. Draw several with ax=, one by one.")
+        raise TypeError(f"{option('color', color)} must be one name. "
+f"Draw several with {option('ax')}, one by one.")
     if color is not None and color not in adata.obs:
         try:
             feature = find_features(adata.var, color, gene_symbols)[0]
         except KeyError:
             raise KeyError(
-                f"color={color!r} is no feature, and no column of obs, which has: "
+                f"{option('color', color)} is no feature, and no column of obs, which has: "
                 f"{listing(adata.obs.columns, 20)}."
             ) from None
         (label,) = feature_labels(adata.var.iloc[[feature]], gene_symbols)
@@ -103,8 +106,8 @@ def _painter(
     codes, names = groups(adata, color)
     if len(names) > _MOST_COLOURS:
         raise ValueError(
-            f"color={color!r} has {len(names)} values, too many to tell apart by colour. To name "
-            "the samples, pass label_samples=True."
+            f"{option('color', color)} has {len(names)} values, too many to tell apart by colour. "
+            f"To name the samples, pass {option('label_samples', True)}."
         )
     stored = adata.uns.get(f"{color}_colors", ())
     fits = len(stored) == len(names) and isinstance(adata.obs[color].dtype, pd.CategoricalDtype)
@@ -142,7 +145,7 @@ def heatmap(
     layer
         The values to use. By default the filled ones, if there are any.
     scale
-        ``"log"`` takes log2 first and ``"linear"`` does not. ``"auto"`` is the imputer's rule.
+        As in :func:`~eelm_bio.pp.eelm_impute`. Intensities and counts are shown as log2.
     gene_symbols
         The column of `var` with the names to show. A usual one, such as MaxQuant's "Gene names",
         is found by itself. `False` shows the identifiers.
@@ -151,8 +154,7 @@ def heatmap(
     chosen = find_features(adata.var, features, gene_symbols)
     if not len(chosen):
         raise ValueError("features is empty, so there is nothing to draw.")
-    values, filled = completed_matrix(adata, layer or default_layer(adata))
-    values, log = on_working_scale(values, scale)
+    values, filled, unit = _shown(adata, layer, scale)
     if cluster:
         chosen = chosen[similar_together(z_scores(values[:, chosen]))]
     codes, names = groups(adata, groupby)
@@ -169,7 +171,15 @@ def heatmap(
             short_names(adata.obs_names[rows]),
             codes[rows],
             names,
-            None if z_score else value_label(log),
+            None if z_score else unit,
         )
 
     return render(draw, show, ax, maps.size(*values.shape))
+
+
+def _shown(adata: AnnData, layer: str | None, scale: str) -> tuple[Floats, Bools, str]:
+    """The completed values on the working scale, which of them are fills, and their unit."""
+    layer = layer or default_layer(adata)
+    value_type = shown_type(adata, layer, scale=scale)
+    values, filled = completed_cells(adata, layer, value_type)
+    return value_type.working.in_log2(values), filled, value_label(value_type.working)

@@ -10,7 +10,7 @@ from eelm_bio._report.contrasts import ALPHA, ContrastResult, is_test_table, spl
 from eelm_bio._report.draw.style import title
 from eelm_bio._report.draw.volcano import volcano as draw_volcano
 from eelm_bio._report.labels import symbol_column
-from eelm_bio._runtime.messages import check_choice, check_count, listing
+from eelm_bio._runtime.messages import check_choice, check_count, listing, option
 
 from ._axes import check_alpha, check_table, documented, render, render_panels
 from ._data import find_features
@@ -63,7 +63,7 @@ def volcano(
         contrasts = [each for each in contrasts if each.name == contrast]
     if len(contrasts) > 1 and ax is not None:
         raise ValueError(
-            "One ax holds one contrast. Pass contrast= with one of: "
+            f"One ax holds one contrast. Pass {option('contrast')} with one of: "
             f"{listing((each.name for each in contrasts), 20)}."
         )
 

@@ -15,8 +15,8 @@ from eelm_bio._core.compare.methods import Choice
 from eelm_bio._core.design import Design
 from eelm_bio._report.comparison import write_comparison
 from eelm_bio._report.page import check_report_path
-from eelm_bio._slots.filled import measured_matrix
 from eelm_bio._slots.lookup import check_anndata, column, feature_mask
+from eelm_bio._slots.values import measured_values
 
 
 def compare_imputers(
@@ -90,8 +90,6 @@ def compare_imputers(
         rates=rates,
         n_repeats=n_repeats,
         pattern=pattern,
-        missing_values=missing_values,
-        scale=scale,
         max_features=max_features,
         max_samples=max_samples,
         seed=as_seed(rng),
@@ -99,13 +97,17 @@ def compare_imputers(
     if report is not None:
         check_report_path(report)
     batches = None if batch_key is None else column(adata.obs, batch_key, "obs")
+    use = feature_mask(adata, mask_var)
+    values, value_type = measured_values(
+        adata, layer, scale=scale, missing_values=missing_values, features=use
+    )
     result = compare(
-        measured_matrix(adata, layer),
+        values if use.all() else values[:, use],
+        value_type,
         settings,
-        use=feature_mask(adata, mask_var),
         design=Design.of(batches=batches),
         sample_names=adata.obs_names,
-        feature_names=adata.var_names,
+        feature_names=adata.var_names[use],
         n_jobs=n_jobs,
     )
     if report is not None:

@@ -9,7 +9,7 @@ from sklearn.impute import KNNImputer
 import eelm_bio as eb
 from eelm_bio._core.compare import baselines
 from eelm_bio._core.compare.methods import BUILT_IN
-from eelm_bio._core.scale import Scale
+from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.threads import Workers
 
 BASELINES = {name: method.baseline for name, method in BUILT_IN.items() if method.baseline}
@@ -142,8 +142,8 @@ def test_the_low_baselines_draw_from_their_documented_distributions(censored, sa
 
 @pytest.mark.parametrize(
     ("values", "kind", "half"),
-    [([8, 32], "log", 4), ([0, 400], "linear", 200), ([20, 23], "linear", 19), ([0.2, 1], "", 0.1)],
+    [([8, 32], "log", 4), ([0, 400], "counts", 200), ([20, 23], "linear", 19), ([0.2, 1], "proportions", 0.1)],
 )
 def test_half_the_minimum_is_half_in_the_measured_units(values, kind, half):
     x = np.array([[*values, np.nan]]).T
-    assert baselines.half_minimum(x, Scale(kind))[:, 0].tolist() == [*values, half]
+    assert baselines.half_minimum(x, ValueType(kind))[:, 0].tolist() == [*values, half]

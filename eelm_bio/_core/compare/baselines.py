@@ -16,7 +16,7 @@ import scipy.linalg  # noqa: F401  (numba inverts with its LAPACK, whose threads
 from scipy.special import ndtri
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.scale import Scale
+from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.jit import kernel
 from eelm_bio._runtime.threads import Workers, blocks
 
@@ -361,7 +361,6 @@ def _least_squares(inputs: Floats, seen: Floats, targets: Floats, penalty: float
 _DOWNSHIFT, _WIDTH = 1.8, 0.3  # In standard deviations of the sample.
 _MINPROB_QUANTILE = 0.01
 _QRILC_QUANTILES = np.linspace(0.001, 0.991, 100)
-_LARGEST_LOGARITHM = 100
 
 
 def downshift(x: Floats, workers: Workers) -> Floats:
@@ -397,13 +396,13 @@ def qrilc(x: Floats, workers: Workers) -> Floats:
     return filled
 
 
-def half_minimum(values: Floats, scale: Scale) -> Floats:
+def half_minimum(values: Floats, value_type: ValueType) -> Floats:
     """Half of each feature's lowest positive value. This one takes samples by features, in their
     own units; if those are logarithms already, their base is taken to be 2.
     """
-    lowest, highest = np.nanmin(values), np.nanmax(values)
-    are_proportions = lowest >= 0 and highest <= 1
-    if scale.kind != "log" and highest < _LARGEST_LOGARITHM and not are_proportions:
+    # Intensities stay intensities, also where the user has them filled as they are.
+    recorded = (value_type.record or {}).get("scale", "linear")
+    if value_type.scale == recorded == "linear":
         half = np.nanmin(values, axis=0) - 1
     else:
         half = np.nan_to_num(np.fmin.reduce(np.where(values > 0, values, np.nan), axis=0)) / 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from eelm_bio._core.arrays import Floats
-from eelm_bio._core.scale import Scale
+from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.messages import check_choice, option
 
 from . import baselines
@@ -23,7 +23,7 @@ class Contender:
     eelm: str | None = None
     """The `method=` of this package's imputer."""
     baseline: baselines.Baseline | None = None
-    in_units: Callable[[Floats, Scale], Floats] | None = None
+    in_units: Callable[[Floats, ValueType], Floats] | None = None
     """A baseline that needs the data's own units."""
     function: Imputer | None = None
     """The user's own."""

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from eelm_bio._core.arrays import Bools, Floats, Ints, as_floats
 from eelm_bio._core.design import Design
 from eelm_bio._core.impute import Imputation, Options, impute
 from eelm_bio._core.missingness import Missingness, fit_missingness
-from eelm_bio._core.scale import Z_90, Scale, signed_features
-from eelm_bio._runtime.messages import check_choice, check_count, option
+from eelm_bio._core.values import Z_90, Scale, ValueType, signed_features
+from eelm_bio._runtime.messages import check_choice, check_count, option, term
 from eelm_bio._runtime.progress import Progress
 from eelm_bio._runtime.threads import Workers, single_threaded_blas
 
@@ -39,26 +39,22 @@ _FEATURE_RUN = 100
 class ComparisonSettings:
     """The arguments of `tl.compare_imputers` that do not depend on the container."""
 
-    methods: Choice | Sequence[Choice] | None = None
-    rates: float | Sequence[float] = (0.05, 0.1, 0.2)
-    n_repeats: int = 2
-    pattern: str = "auto"
-    missing_values: Any = np.nan
-    scale: str = "auto"
-    max_features: int | Literal["auto"] | None = "auto"
-    max_samples: int | None = 250
-    seed: int = 0
+    methods: Choice | Sequence[Choice] | None
+    rates: float | Sequence[float]
+    n_repeats: int
+    pattern: str
+    max_features: int | Literal["auto"] | None
+    max_samples: int | None
+    seed: int
 
     def __post_init__(self) -> None:
         check_choice("pattern", self.pattern, ["auto", "random", "data"])
         check_count("n_repeats", self.n_repeats, 1, _MOST_REPEATS)
-        for name, most in (
-            ("max_features", self.most_features(1)),
-            ("max_samples", self.max_samples),
-        ):
-            if most is not None:
-                check_count(name, most, 3)
-        _ = resolve(self.methods, censored=True), self.shares, self.options
+        if self.max_features not in ("auto", None):
+            check_count("max_features", self.max_features, 3)
+        if self.max_samples is not None:
+            check_count("max_samples", self.max_samples, 3)
+        _ = resolve(self.methods, censored=True), self.shares
 
     def most_features(self, n_samples: int) -> int | None:
         if self.max_features != "auto":
@@ -76,69 +72,25 @@ class ComparisonSettings:
             )
         return rates.tolist()
 
-    @property
-    def options(self) -> Options:
-        return Options(missing_values=self.missing_values, scale=self.scale, seed=self.seed)
-
 
 @dataclass(frozen=True)
 class ComparedData:
+    """The part of the user's matrix that the methods are compared on."""
+
     values: Floats
     """Samples by features in the data's units, with NaN for gaps."""
+    value_type: ValueType
     completed: Floats
     """With the imputer's own fills."""
+    missingness: Missingness | None
+    """None if there are no gaps."""
     design: Design
     sample_names: list[str]
     full_shape: tuple[int, int]
-    scale: Scale
-    missingness: Missingness | None
-    """None if there are no gaps."""
-    bounds: Floats
 
-    @classmethod
-    def of(
-        cls,
-        matrix: Any,
-        settings: ComparisonSettings,
-        use: Bools | None,
-        design: Design,
-        sample_names: Sequence[Any] | None,
-        feature_names: Sequence[Any] | None,
-        n_jobs: int | None,
-    ) -> Self:
-        values = as_floats(matrix)
-        seen = ~np.isnan(values) & ~np.isin(values, settings.options.markers.astype(values.dtype))
-        if use is not None:
-            seen &= use
-        shape = int(seen.any(axis=1).sum()), int(seen.any(axis=0).sum())
-        rows, columns = _thinned(seen, settings)
-        values = np.where(seen[np.ix_(rows, columns)], values[np.ix_(rows, columns)], np.nan)
-
-        scale = Scale.of(values, settings.scale, zeros_are_data=hasattr(matrix, "toarray"))
-        # These cannot be scored on the scale: codes, values with no log, and signed features.
-        seen = ~np.isnan(scale.forward(values))
-        if scale.kind == "log":
-            seen &= ~signed_features(values)
-        inner = _with_values(seen)
-        values, rows, columns = (
-            np.where(seen, values, np.nan)[np.ix_(*inner)],
-            rows[inner[0]],
-            columns[inner[1]],
-        )
-        design, samples = design.take(rows), _names(sample_names, rows)
-        first = impute(
-            values,
-            settings.options,
-            design=design,
-            sample_names=samples,
-            feature_names=_names(feature_names, columns),
-            n_jobs=n_jobs,
-        )
-        with single_threaded_blas():
-            gappy = np.isnan(values).any()
-            model = fit_missingness(scale.forward(values), design) if gappy else None
-        bounds = first.report["bounds"]
-        return cls(values, first.values, design, samples, shape, scale, model, bounds)
+    @property
+    def scale(self) -> Scale:
+        return self.value_type.working
 
     @property
     def censored(self) -> bool:
@@ -157,7 +109,7 @@ class ComparedData:
         """On the scale of the errors. On logs, a fill of 0 or less is merely the lowest value."""
         if self.log:
             values = np.where(values <= 0, np.nanmin(self.values), values)
-        return Scale(self.scale.kind, self.scale.offset).forward(values.astype(float))
+        return self.scale.forward(values.astype(float))
 
 
 @dataclass(frozen=True)
@@ -179,48 +131,60 @@ class Comparison:
 
 
 def compare(
-    matrix: Any,
+    values: Floats,
+    value_type: ValueType,
     settings: ComparisonSettings,
     *,
-    use: Bools | None = None,
-    design: Design | None = None,
-    sample_names: Sequence[Any] | None = None,
-    feature_names: Sequence[Any] | None = None,
-    n_jobs: int | None = None,
+    design: Design,
+    sample_names: Sequence[Any],
+    feature_names: Sequence[Any],
+    n_jobs: int | None,
 ) -> Comparison:
-    """Compare on the features where `use` is True. The other arguments are those of `impute`."""
-    design = design or Design()
-    data = ComparedData.of(matrix, settings, use, design, sample_names, feature_names, n_jobs)
+    """`values` are samples by features in the data's units, with NaN at every gap."""
+    data = _prepared(values, value_type, settings, design, sample_names, feature_names, n_jobs)
     if settings.pattern == "auto":
         settings = replace(settings, pattern="data" if data.censored else "random")
     if settings.pattern == "data" and data.missingness is None:
         raise ValueError(f"The data have no gaps to imitate. Use {option('pattern', 'random')}.")
     model = data.missingness if settings.pattern == "data" else None
-    values = data.scored(data.values)
-    draws = make_draws(values, model, settings.shares, settings.n_repeats, settings.seed)
+    draws = make_draws(
+        data.scored(data.values), model, settings.shares, settings.n_repeats, settings.seed
+    )
     settings = replace(settings, rates=[draw.rate for draw in draws])
-    methods = resolve(settings.methods, data.censored)
-    filler = Filler(data, settings, n_jobs)
-    for method in methods.values():
-        filler.warm_up(method)
+    return _scores(Filler(data, settings, n_jobs), resolve(settings.methods, data.censored), draws)
 
-    errors = {name: np.zeros(data.values.shape[1]) for name in methods}
-    runs, covered = [], []
-    with Progress("Comparing", len(draws) * len(methods)) as progress:
-        for draw, (name, method) in product(draws, methods.items()):
-            masked, start = np.where(draw.hidden, np.nan, data.values), time.perf_counter()
-            filled, sd = filler.fill(masked, method)
-            seconds = time.perf_counter() - start
-            by_feature = _error_by_feature(data, draw, filled, name)
-            errors[name] += by_feature / len(draws)
-            if name == "eelm" and sd is not None:
-                inside = np.abs(filled - data.values)[draw.hidden] <= Z_90 * sd[draw.hidden]
-                covered.append(np.average(inside, weights=draw.weights))
-            runs.append((name, draw.rate, draw.repeat, float(by_feature.sum()), seconds))
-            progress.advance()
-    table = dict(zip(_COLUMNS, map(list, zip(*runs, strict=True)), strict=True))
-    coverage = float(np.mean(covered)) if covered else None
-    return Comparison(settings, data, methods, table, Standings.of(errors), coverage)
+
+def _prepared(
+    values: Floats,
+    value_type: ValueType,
+    settings: ComparisonSettings,
+    design: Design,
+    sample_names: Sequence[Any],
+    feature_names: Sequence[Any],
+    n_jobs: int | None,
+) -> ComparedData:
+    """Thin the matrix, fill it once as the user would, and fit the model of its gaps."""
+    seen, scale = ~np.isnan(values), value_type.working
+    shape = int(seen.any(axis=1).sum()), int(seen.any(axis=0).sum())
+    rows, columns = _thinned(seen, settings)
+    values = values[np.ix_(rows, columns)]
+    if scale.kind == "log":  # What has no logarithm cannot be scored.
+        values = np.where(np.isnan(scale.forward(values)) | signed_features(values), np.nan, values)
+    inner = _with_values(~np.isnan(values))
+    values, rows, columns = values[np.ix_(*inner)], rows[inner[0]], columns[inner[1]]
+
+    design, samples = design.take(rows), [str(sample_names[at]) for at in rows]
+    first = impute(
+        values,
+        Options(scale=scale.kind, seed=settings.seed),
+        design=design,
+        sample_names=samples,
+        feature_names=[str(feature_names[at]) for at in columns],
+        n_jobs=n_jobs,
+    )
+    with single_threaded_blas():
+        model = fit_missingness(scale.forward(values), design) if np.isnan(values).any() else None
+    return ComparedData(values, value_type, first.values, model, design, samples, shape)
 
 
 def _thinned(seen: Bools, settings: ComparisonSettings) -> tuple[Ints, Ints]:
@@ -247,12 +211,10 @@ def _with_values(seen: Bools) -> tuple[Ints, Ints]:
     return rows, columns
 
 
-def _names(names: Sequence[Any] | None, positions: Ints) -> list[str]:
-    return [str(at + 1 if names is None else names[at]) for at in positions]
-
-
 @dataclass(frozen=True)
 class Filler:
+    """Runs each kind of method on equal terms."""
+
     data: ComparedData
     settings: ComparisonSettings
     n_jobs: int | None
@@ -265,7 +227,7 @@ class Filler:
         if method.baseline is not None:
             return self._baseline(masked, method.baseline), None
         if method.in_units is not None:
-            return method.in_units(masked, self.data.scale), None
+            return method.in_units(masked, self.data.value_type), None
         assert method.function is not None
         filled = method.function(masked)
         if np.shape(filled) != masked.shape:
@@ -284,9 +246,9 @@ class Filler:
             plain.fill(small.astype(self.data.values.dtype), method)
 
     def _eelm(self, masked: Floats, method: str) -> Imputation:
-        options = replace(self.settings.options, method=method, scale=self.data.scale.kind)
+        options = Options(method=method, scale=self.data.scale.kind, seed=self.settings.seed)
         design = self.data.design if method == "auto" else Design()
-        if self.settings.pattern == "random":  # Whatever caused the real gaps, these are not low.
+        if self.settings.pattern == "random":  # Whatever caused the real gaps, these are MCAR.
             options, design = replace(options, missingness="random"), Design()
         # What the data deserve a warning for was said at the first fill.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -298,7 +260,32 @@ class Filler:
         mean, sd = np.nanmean(x), np.nanstd(x) or 1.0
         with Workers(self.n_jobs) as workers:
             filled = baseline((x - mean) / sd, workers).T * sd + mean
-        return np.clip(self.data.scale.backward(filled), *self.data.bounds)
+        bounds = self.data.value_type.bounds(np.nanmin(self.data.values))
+        return np.clip(self.data.scale.backward(filled), *bounds)
+
+
+def _scores(filler: Filler, methods: dict[str, Contender], draws: list[Draw]) -> Comparison:
+    """Have every method fill every draw."""
+    data = filler.data
+    for method in methods.values():
+        filler.warm_up(method)
+    errors = {name: np.zeros(data.values.shape[1]) for name in methods}
+    runs, covered = [], []
+    with Progress("Comparing", len(draws) * len(methods)) as progress:
+        for draw, (name, method) in product(draws, methods.items()):
+            masked, start = np.where(draw.hidden, np.nan, data.values), time.perf_counter()
+            filled, sd = filler.fill(masked, method)
+            seconds = time.perf_counter() - start
+            by_feature = _error_by_feature(data, draw, filled, name)
+            errors[name] += by_feature / len(draws)
+            if name == "eelm" and sd is not None:
+                inside = np.abs(filled - data.values)[draw.hidden] <= Z_90 * sd[draw.hidden]
+                covered.append(np.average(inside, weights=draw.weights))
+            runs.append((name, draw.rate, draw.repeat, float(by_feature.sum()), seconds))
+            progress.advance()
+    table = dict(zip(_COLUMNS, map(list, zip(*runs, strict=True)), strict=True))
+    coverage = float(np.mean(covered)) if covered else None
+    return Comparison(filler.settings, data, methods, table, Standings.of(errors), coverage)
 
 
 def _error_by_feature(data: ComparedData, draw: Draw, filled: Floats, name: str) -> Floats:
@@ -306,8 +293,8 @@ def _error_by_feature(data: ComparedData, draw: Draw, filled: Floats, name: str)
     predictions = filled[draw.hidden]
     if left := np.count_nonzero(~np.isfinite(predictions)):
         raise ValueError(
-            f"The method {name!r} left {left} hidden cells NaN or infinite, so it cannot be "
-            "scored. It must fill every gap."
+            f"The method {name!r} left {left} hidden cells {term('NaN')} or infinite, so it "
+            "cannot be scored. It must fill every gap."
         )
     errors = (data.scored(predictions) - data.scored(data.values[draw.hidden])) / draw.sd
     squares = np.bincount(np.nonzero(draw.hidden)[1], draw.weights * errors**2, filled.shape[1])

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.scale import Z_90
+from eelm_bio._core.values import Z_90, Scale
 
 from .style import FAINT, FILLED, OBSERVED, finish, group_ticks, legend, literal, side_legend
 
@@ -15,8 +15,8 @@ _MOST_COLUMNS, _MOST_POINTS, _MOST_NAMES, _BINS = 400, 3000, 30, 12
 _WASH = "#f0f2f4"
 
 
-def value_label(log: bool) -> str:
-    return "log2 value" if log else "value"
+def value_label(scale: Scale) -> str:
+    return "log2 value" if scale.kind == "log" else "value"
 
 
 def pattern(ax: Axes, values: Floats, names: Sequence[str], group_sizes: Sequence[int]) -> None:
@@ -67,7 +67,7 @@ def by_intensity(ax: Axes, values: Floats, unit: str) -> None:
     finish(ax, xlabel=f"mean observed {unit}", ylabel="samples with a gap")
 
 
-def distributions(ax: Axes, completed: Floats, filled: Bools, log: bool) -> None:
+def distributions(ax: Axes, completed: Floats, filled: Bools, unit: str) -> None:
     """Histograms of the observed and the filled values, each of area 1."""
     known = np.isfinite(completed)
     edges = np.histogram_bin_edges([], 50, tuple(np.quantile(completed[known], [0.001, 0.999])))
@@ -78,7 +78,7 @@ def distributions(ax: Axes, completed: Floats, filled: Bools, log: bool) -> None
         handles.append(ax.stairs(density, edges, fill=True, color=colour, alpha=0.5))
         labels.append(f"{name} ({len(values):,})")
     legend(ax, handles, labels)
-    finish(ax, xlabel=value_label(log), ylabel="density")
+    finish(ax, xlabel=unit, ylabel="density")
 
 
 def one_feature(
@@ -88,7 +88,7 @@ def one_feature(
     sd: Floats,
     codes: Ints,
     names: Sequence[str],
-    log: bool,
+    unit: str,
 ) -> None:
     """A point per sample, gathered by the groups' `codes`, with a 90% interval where filled."""
     place = np.argsort(np.argsort(codes, kind="stable")) + codes * max(1, len(codes) / 20)
@@ -101,4 +101,4 @@ def one_feature(
         own = place[codes == code]
         ax.axvspan(own.min() - 0.8, own.max() + 0.8, color=_WASH, linewidth=0, zorder=0)
     side_legend(ax, [observed, predicted], ["observed", "filled, with\n90% interval"])
-    finish(ax, ylabel=value_label(log))
+    finish(ax, ylabel=unit)
