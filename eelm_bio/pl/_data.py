@@ -69,7 +69,7 @@ def find_features(var: pd.DataFrame, features: Any, gene_symbols: str | bool | N
         raise KeyError(
             f"There is no feature {listing(unknown)} in {among}. The first are "
             f"{listing(var.index, 4)}. To look in another column, pass it as "
- f"{option('gene_symbols')}."
+            f"{option('gene_symbols')}."
         )
     return np.array([*dict.fromkeys(row for name in wanted for row in known[str(name)])], int)
 

@@ -138,7 +138,9 @@ def filled_feature(
     (label,) = feature_labels(adata.var.iloc[found], gene_symbols)
 
     def draw(ax: Axes) -> None:
-        gaps.one_feature(ax, values[:, 0], filled[:, 0], sd[:, 0], codes, names, gaps.value_label(scale))
+        gaps.one_feature(
+            ax, values[:, 0], filled[:, 0], sd[:, 0], codes, names, gaps.value_label(scale)
+        )
         title(ax, label)
 
     return render(draw, show, ax, (6, 3.6))

@@ -64,9 +64,7 @@ def pca(
     """
     check_anndata(adata)
     if np.shape(components) != (2,):
-        raise ValueError(
-f"{option('components', components)} must be two numbers, such as (1, 2)."
-)
+        raise ValueError(f"{option('components', components)} must be two numbers, such as (1, 2).")
     for number in components:
         check_count("components", number, 1, max(adata.n_obs - 1, 2))
     values = _shown(adata, layer, scale)[0]
@@ -88,8 +86,10 @@ def _painter(
     adata: AnnData, color: str | None, values: Floats, gene_symbols: str | bool | None
 ) -> Callable[[Axes, Floats], None]:
     if color is not None and not isinstance(color, str):
-        raise TypeError(f"{option('color', color)} must be one name. "
-f"Draw several with {option('ax')}, one by one.")
+        raise TypeError(
+            f"{option('color', color)} must be one name. "
+            f"Draw several with {option('ax')}, one by one."
+        )
     if color is not None and color not in adata.obs:
         try:
             feature = find_features(adata.var, color, gene_symbols)[0]

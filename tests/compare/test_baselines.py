@@ -142,7 +142,12 @@ def test_the_low_baselines_draw_from_their_documented_distributions(censored, sa
 
 @pytest.mark.parametrize(
     ("values", "kind", "half"),
-    [([8, 32], "log", 4), ([0, 400], "counts", 200), ([20, 23], "linear", 19), ([0.2, 1], "proportions", 0.1)],
+    [
+        ([8, 32], "log", 4),
+        ([0, 400], "counts", 200),
+        ([20, 23], "linear", 19),
+        ([0.2, 1], "proportions", 0.1),
+    ],
 )
 def test_half_the_minimum_is_half_in_the_measured_units(values, kind, half):
     x = np.array([[*values, np.nan]]).T

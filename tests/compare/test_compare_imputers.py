@@ -134,11 +134,10 @@ def test_the_low_baselines_join_in_on_censored_data_and_gain_from_its_pattern(ce
 
 def test_zeros_among_intensities_are_gaps(censored):
     raw = np.exp2(censored.X)
-    first, second = (
-        eb.tl.compare_imputers(AnnData(x), methods="half_min", **QUICK)["nrmse"].item()
-        for x in (raw, np.nan_to_num(raw))
-    )
-    assert first == second
+    first = eb.tl.compare_imputers(AnnData(raw), methods="half_min", **QUICK)
+    with pytest.warns(UserWarning, match="exactly 0 .* taken as gaps"):
+        second = eb.tl.compare_imputers(AnnData(np.nan_to_num(raw)), methods="half_min", **QUICK)
+    assert first["nrmse"].item() == second["nrmse"].item()
 
 
 @pytest.mark.parametrize("noise", [0.3, 0.31, 0.33, 0.5])

@@ -260,7 +260,7 @@ class Filler:
         mean, sd = np.nanmean(x), np.nanstd(x) or 1.0
         with Workers(self.n_jobs) as workers:
             filled = baseline((x - mean) / sd, workers).T * sd + mean
-        bounds = self.data.value_type.bounds(np.nanmin(self.data.values))
+        bounds = self.data.value_type.bounds(float(np.nanmin(self.data.values)))
         return np.clip(self.data.scale.backward(filled), *bounds)
 
 
