@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eelm_bio._core.arrays import Ints
-from eelm_bio._core.design import natural_order
+from eelm_bio._core.differential.terms import as_factor, level_name
 from eelm_bio._runtime.messages import listing, option
 
 # Headers as the producers write them, in lower case and without punctuation. The first one wins.
@@ -24,7 +24,7 @@ _DESCRIPTION_COLUMNS = (
 )
 _HEADER_SYMBOL = re.compile(r" GN=([^\s;]+)")
 _HEADER_FIELDS = re.compile(r"^>?(sp|tr)\|\S+ | OS=.*")
-NO_GROUP = "no value"
+_NO_GROUP = "no value"
 LONGEST_IN_TABLES = 40  # Characters of a sample's name.
 _SHORT = 22  # Characters. Longer names lose what they all share.
 _WORD = re.compile(r"[^\W_]+|.", re.DOTALL)
@@ -84,17 +84,10 @@ def descriptions(var: pd.DataFrame) -> list[str]:
 
 
 def group_codes(column: pd.Series) -> tuple[Ints, list[str]]:
-    """Codes and names, in the categories' order or else with "day 2" before "day 10"."""
-    if column.dtype.kind == "f":  # A blank cell turns a column of 1 and 2 into 1.0 and 2.0.
-        column = column.convert_dtypes()
-    labels = texts(column)
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "iuf":
-        present = dict.fromkeys(texts(column.sort_values()))
-    else:
-        present = dict.fromkeys(sorted(set(labels), key=natural_order))
-    names = sorted(present, key=lambda name: not name)
-    codes = {name: code for code, name in enumerate(names)}
-    return np.array([codes[label] for label in labels]), [name or NO_GROUP for name in names]
+    """Codes and names of the groups, in the test's order. Samples in none make a last one."""
+    factor = as_factor(column)
+    names, codes = [*map(level_name, factor.categories)], factor.codes.astype(int)
+    return np.where(codes < 0, len(names), codes), names + [_NO_GROUP] * bool((codes < 0).any())
 
 
 def elided(text: str, most: int) -> str:

@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.design import Design
-from eelm_bio._core.experiment.question import as_counted_factor, is_slope
+from eelm_bio._core.differential.terms import is_slope
 from eelm_bio._core.qc import SampleQC, judge_samples
 from eelm_bio._core.samples import (
     Components,
@@ -221,7 +221,7 @@ class Samples:
 def _groups(sheet: pd.DataFrame, groupby: str | None, settings: Mapping[str, Any]) -> pd.Series:
     """The groups that were compared, or else combinations of the design's factors."""
     if groupby is not None:
-        return pd.Series(as_counted_factor(sheet[groupby]), sheet.index)
+        return sheet[groupby]
     combined = pd.Series("", sheet.index)
     for name, column in sheet.items():
         if re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", settings["design"]):

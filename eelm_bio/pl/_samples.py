@@ -13,7 +13,7 @@ from eelm_bio._core.samples import principal_components, similar_together, z_sco
 from eelm_bio._report.draw import heatmap as maps
 from eelm_bio._report.draw import samples
 from eelm_bio._report.draw.gaps import value_label
-from eelm_bio._report.labels import elided, feature_labels, short_names
+from eelm_bio._report.labels import elided, feature_labels, group_codes, short_names
 from eelm_bio._runtime.messages import check_count, listing, option
 from eelm_bio._slots.filled import default_layer
 from eelm_bio._slots.lookup import check_anndata, feature_mask
@@ -109,9 +109,19 @@ def _painter(
             f"{option('color', color)} has {len(names)} values, too many to tell apart by colour. "
             f"To name the samples, pass {option('label_samples', True)}."
         )
-    stored = adata.uns.get(f"{color}_colors", ())
-    fits = len(stored) == len(names) and isinstance(adata.obs[color].dtype, pd.CategoricalDtype)
-    return lambda ax, xy: samples.points_by_group(ax, xy, codes, names, [*stored] if fits else None)
+    palette = None if color is None else _scanpy_colours(adata, color)
+    return lambda ax, xy: samples.points_by_group(ax, xy, codes, names, palette)
+
+
+def _scanpy_colours(adata: AnnData, color: str) -> list[str] | None:
+    """Scanpy stores them in the order of the categories, which need not be that of the groups."""
+    column, stored = adata.obs[color], adata.uns.get(f"{color}_colors", ())
+    if not isinstance(column.dtype, pd.CategoricalDtype) or column.isna().any():
+        return None
+    if len(stored) != len(column.cat.categories):
+        return None
+    first_of_groups = np.unique(group_codes(column)[0], return_index=True)[1]
+    return [stored[code] for code in column.cat.codes.iloc[first_of_groups]]
 
 
 @documented

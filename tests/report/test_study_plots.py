@@ -2,6 +2,7 @@ from itertools import combinations
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 import scanpy as sc
 from anndata import AnnData
@@ -62,6 +63,14 @@ def test_volcano_has_a_panel_for_each_contrast_and_names_keep_apart(table):
     axes = drawn(eb.pl.volcano, crowded, n_labels=30).figure.axes
     assert [ax.get_title() for ax in axes] == table.attrs["contrasts"]
     assert all(len(ax.texts) > 10 and not overlap(ax.texts) for ax in axes)
+
+
+def test_groups_come_in_the_order_of_the_test_and_keep_their_colours(filled):
+    filled.obs["day"] = pd.Categorical(np.resize(["day 10", "day 2"], filled.n_obs))
+    filled.uns["day_colors"] = ["#ff0000", "#00ff00"]
+    ax = drawn(eb.pl.pca, filled, color="day")
+    assert texts(ax.get_legend().texts) == ["day 2", "day 10"]
+    assert ax.collections[0].get_facecolor().tolist() == [[0, 1, 0, 1]]
 
 
 def test_pca_is_scanpys_on_the_filled_features(filled):

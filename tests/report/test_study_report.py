@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from anndata import AnnData
 from reference.pages import Page
 
 import eelm_bio as eb
@@ -66,3 +67,16 @@ def test_many_samples_go_to_an_appendix_and_unused_ones_are_named(tmp_path):
     assert f"Not used {adata.obs_names[0]}." in page.text
     assert "There are none" in page.text
     assert {row[0] for row in page.rows[1 - adata.n_obs :]} == set(adata.obs_names[1:])
+
+
+def test_the_report_names_the_samples_that_fail_qc(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(22, 2, 400) + rng.normal(0, 0.3, (12, 400))
+    x[0, 100:], x[1], x[6], x[7] = np.nan, 20, x[6] + rng.normal(0, 1, 400), x[7] + 3
+    adata = AnnData(x, {"group": [*"aaaaaabbbbbb"]})
+    eb.tl.differential_test(adata, "group", report=tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert [row[0] for row in page.rows if row[-1] == "outlier"] == ["0", "1", "6"]
+    assert "0 (a) has 100 values where 400 are usual" in page.text
+    assert "1 (a) has about the same value in every feature" in page.text
+    assert "6 (b) lies 3." in page.text
