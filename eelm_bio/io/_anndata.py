@@ -83,6 +83,7 @@ def _axis(frame: pd.DataFrame, ours: set[str]) -> Axis:
 
 
 def _fills(adata: AnnData, layer: str | None) -> Fills | None:
+    filled.check_mask_is_kept(adata, layer)
     key = filled.imputation_key(adata, layer)
     if key is None or (layer is not None and layer not in filled.data_layers(adata)):
         return None
