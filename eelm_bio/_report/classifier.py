@@ -8,9 +8,8 @@ import numpy as np
 
 from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.classify import Classification, ClassifierModel, Prediction
-from eelm_bio._core.classify.markers import top_markers
-from eelm_bio._core.classify.scoring import predictive_values
-from eelm_bio._core.classify.validation import positive_code
+from eelm_bio._core.classify.features import top_markers
+from eelm_bio._core.classify.metrics import positive_code, predictive_values
 from eelm_bio._core.matching import describe_renaming
 
 from .draw import classes as draw

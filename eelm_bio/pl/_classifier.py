@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from eelm_bio._core.classify.markers import top_markers
+from eelm_bio._core.classify.features import top_markers
 from eelm_bio._report.draw import classes
 from eelm_bio._report.labels import feature_labels
 from eelm_bio._runtime.messages import check_count, listing

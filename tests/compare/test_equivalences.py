@@ -38,6 +38,7 @@ STORED = {
     "sparse with NaN": lambda x: AnnData(sparse.csc_matrix(x)),
     "filled": filled,
     "filled into X": lambda x: filled(x, into_x=True),
+    "zeros filled": lambda x: filled(np.nan_to_num(x), into_x=True),
 }
 UNITS = {
     "divided by 1e8": lambda x: AnnData(x / 1e8),

@@ -176,7 +176,8 @@ def _prepared(
     design, samples = design.take(rows), [str(sample_names[at]) for at in rows]
     first = impute(
         values,
-        Options(scale=scale.kind, seed=settings.seed),
+        Options(seed=settings.seed),
+        value_type,
         design=design,
         sample_names=samples,
         feature_names=[str(feature_names[at]) for at in columns],
@@ -246,13 +247,13 @@ class Filler:
             plain.fill(small.astype(self.data.values.dtype), method)
 
     def _eelm(self, masked: Floats, method: str) -> Imputation:
-        options = Options(method=method, scale=self.data.scale.kind, seed=self.settings.seed)
+        options = Options(method=method, seed=self.settings.seed)
         design = self.data.design if method == "auto" else Design()
         if self.settings.pattern == "random":  # Whatever caused the real gaps, these are MCAR.
             options, design = replace(options, missingness="random"), Design()
         # What the data deserve a warning for was said at the first fill.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return impute(masked, options, design=design, n_jobs=self.n_jobs)
+            return impute(masked, options, self.data.value_type, design=design, n_jobs=self.n_jobs)
 
     def _baseline(self, masked: Floats, baseline: Baseline) -> Floats:
         """On the scale, and within the bounds, that EELM has the benefit of."""

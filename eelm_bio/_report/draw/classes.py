@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from eelm_bio._core.arrays import Floats, Ints
-from eelm_bio._core.classify.scoring import calibration_curve, roc_points
+from eelm_bio._core.classify.metrics import calibration_curve, roc_points
 
 from ..labels import short_names
 from .style import (
