@@ -1,9 +1,10 @@
 """The files in which values pass between R and the worker. `R/exchange.R` is the other end.
 
-A value is three doubles (its type, its length and its number of attributes), its items, and then
-the names and the values of its attributes. Numbers are written as they lie in memory. R's
-column-major features by samples are NumPy's row-major samples by features, so a matrix changes
-its orientation on the way without being rearranged.
+A value is three doubles (its type, its length, and flags for its attributes), its items, and then
+the values of those attributes. Numbers are written as they lie in memory. Text is two doubles (the
+numbers of texts and of bytes), the texts in UTF-8 with a zero after each, and each item's place
+among them. R's column-major features by samples are NumPy's row-major samples by features, so a
+matrix changes its orientation on the way without being rearranged.
 """
 
 import struct
@@ -20,7 +21,7 @@ NA_INTEGER = np.iinfo(np.int32).min
 # Among doubles, R's NA is a signalling NaN with the payload 1954.
 _NA_BITS = np.uint64(0x7FF00000000007A2)
 _TYPES = ("NULL", "logical", "integer", "double", "character", "raw", "list")
-_HEADER = struct.Struct("3d")
+_FLAGS = {"names": 1, "dim": 2, "levels": 4, "ordered": 8}
 
 
 def quieten(values: np.ndarray) -> np.ndarray:
@@ -49,12 +50,12 @@ def read(path: Path) -> Any:
 
 
 def _read(file: BinaryIO) -> Any:
-    code, length, n_attributes = map(int, _numbers(file, np.float64, 3))
+    code, length, flags = map(int, _numbers(file, np.float64, 3))
     r_type = _TYPES[code]
     if r_type == "NULL":
         return None
     items = _items(file, r_type, length)
-    attributes = {name: _read(file) for name in _read(file)} if n_attributes else {}
+    attributes = {name: _read(file) for name, flag in _FLAGS.items() if flags & flag}
     if r_type == "list":
         names = attributes.get("names")
         return items if names is None else dict(zip(names, items, strict=True))
@@ -79,11 +80,9 @@ def _items(file: BinaryIO, r_type: str, length: int) -> Any:
         return quieten(_numbers(file, np.float64, length))
     if r_type != "character":
         return _numbers(file, np.int32, length)
-    # Which texts are NA, then all of them, each with a zero at its end.
-    missing = _read(file)
-    texts = np.array(_read(file).decode(errors="replace").split("\0")[:-1], object)
-    texts[missing - 1] = None
-    return texts
+    n_bytes = int(_numbers(file, np.float64, 2)[1])
+    texts = _numbers(file, np.uint8, n_bytes).tobytes().decode(errors="replace").split("\0")
+    return np.array([None, *texts], object)[np.maximum(_numbers(file, np.int32, length), 0)]
 
 
 def _numbers(file: Any, dtype: type, length: int) -> np.ndarray:
@@ -125,7 +124,8 @@ def _write(value: Any, file: BinaryIO) -> None:
         if array.ndim > 1:
             attributes["dim"] = array.shape[::-1]
         r_type, items = _as_r_vector(array.ravel())
-    file.write(_HEADER.pack(_TYPES.index(r_type), len(items), len(attributes)))
+    flags = sum(_FLAGS[name] for name in attributes)
+    file.write(struct.pack("3d", _TYPES.index(r_type), len(items), flags))
     if r_type == "character":
         _write_texts(items, file)
     elif isinstance(items, np.ndarray):
@@ -133,7 +133,7 @@ def _write(value: Any, file: BinaryIO) -> None:
     else:
         for item in items:
             _write(item, file)
-    for part in (list(attributes), *attributes.values()) if attributes else ():
+    for part in attributes.values():
         _write(part, file)
 
 
@@ -148,9 +148,13 @@ def _as_r_vector(items: np.ndarray) -> tuple[str, np.ndarray]:
 
 
 def _write_texts(items: np.ndarray, file: BinaryIO) -> None:
-    """Each text once, then each item's place among them. Most columns repeat a few."""
-    codes, texts = pd.factorize(items.astype(object))
-    ended = "".join(str(text).replace("\0", "") + "\0" for text in texts)
-    for part in (len(texts), ended.encode(errors="replace")):
-        _write(part, file)
-    file.write(np.where(codes < 0, NA_INTEGER, codes + 1).astype(np.int32).data)
+    """Each text is written once, since most columns repeat a few."""
+    places: dict[Any, int] = {}
+    at = [
+        NA_INTEGER if item is None or item != item else places.setdefault(item, len(places) + 1)
+        for item in items.tolist()
+    ]
+    texts = "".join(str(text).replace("\0", "") + "\0" for text in places).encode(errors="replace")
+    file.write(
+        struct.pack("2d", len(places), len(texts)) + texts + np.array(at, np.int32).tobytes()
+    )

@@ -52,7 +52,8 @@ class Study:
             self.choice = choose_reference(names, uns, self.assay)
         else:
             self.choice = choose_assays(names, uns, self.assay, key_added)
-        matrices = fetch(name, self.choice.needed)
+        only = sent["only_assay"]
+        matrices = fetch(name, self.choice.needed) if only is None else [only]
         n_obs, n_vars = matrices[0].shape
         self._names = {"sample": sent["sample_names"], "feature": sent["feature_names"]}
         self._has_sheet = sent["samples"] is not None

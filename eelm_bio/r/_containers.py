@@ -16,8 +16,7 @@ from eelm_bio._slots.filled import (
     savable_masks,
 )
 from eelm_bio._slots.lookup import check_anndata, dense_matrix, stored_matrix
-from eelm_bio._slots.names import mask_name
-from eelm_bio._slots.values import KEY as VALUES_KEY
+from eelm_bio._slots.names import VALUES_KEY, mask_name
 from eelm_bio._worker.assays import Choice, choose_assays
 from eelm_bio._worker.study import as_column
 

@@ -174,7 +174,13 @@ with_metadata <- function(x, entries) {
     x
 }
 
+# Called in this way, `dimnames<-` does not copy the numbers.
+with_dimnames <- function(values, names) {
+    `dimnames<-`(values, if (any(lengths(names) > 0)) names)
+}
+
 with_assay <- function(x, name, values) {
+    values <- with_dimnames(values, dimnames(x))
     if (container_kind(x) == "SummarizedExperiment") {
         SummarizedExperiment::assay(x, name, withDimnames = FALSE) <- values
         return(x)
@@ -183,7 +189,6 @@ with_assay <- function(x, name, values) {
     if (Biobase::storageMode(x) == "environment") {
         Biobase::assayData(x) <- Biobase::copyEnv(Biobase::assayData(x))
     }
-    dimnames(values) <- list(Biobase::featureNames(x), Biobase::sampleNames(x))
     Biobase::assayDataElementReplace(x, name, values, validate = FALSE)
 }
 
@@ -197,8 +202,7 @@ with_values <- function(x, position, values) {
         return(x)
     }
     assays <- assay_list(x)
-    names <- dimnames(assays[[position]])
-    dimnames(values) <- if (any(lengths(names) > 0)) names
+    values <- with_dimnames(values, dimnames(assays[[position]]))
     if (is_marked(assays[[position]])) {
         values <- with_marks(values, marks_of(assays[[position]]))
     }
@@ -220,7 +224,7 @@ with_weights <- function(x, filled, remeasured = NULL) {
     weights <- as.matrix(earlier) + 0
     weights[remeasured] <- 1
     weights[filled] <- 0
-    with_assay(x, "weights", `dimnames<-`(weights, dimnames(filled)))
+    with_assay(x, "weights", weights)
 }
 
 # `x` followed by these features, with no value and no annotation.
@@ -280,7 +284,6 @@ with_imputation <- function(x, result) {
         names(assays)[1] <- names(assay_list(x))[result$source]
     }
     for (name in names(assays)) {
-        dimnames(assays[[name]]) <- if (any(lengths(dimnames(x)) > 0)) dimnames(x)
         x <- with_assay(x, name, assays[[name]])
     }
     with_metadata(with_weights(x, assays[[2]], result$remeasured), result$metadata)

@@ -89,10 +89,8 @@ eelmImpute <- function(x, ..., assay = NULL, batch_key = NULL, mask_var = NULL, 
 as_details <- function(result, outline) {
     features <- outline$feature_names
     names <- list(if (!is.null(features)) c(features, result$added), outline$sample_names)
-    matrices <- stats::setNames(result$assays[1:3], c("values", "mask", "sd"))
-    if (length(unlist(names)) > 0) {
-        matrices <- lapply(matrices, `dimnames<-`, names)
-    }
+    matrices <- lapply(result$assays[1:3], with_dimnames, names)
+    names(matrices) <- c("values", "mask", "sd")
     report <- result$metadata[[names(result$assays)[1]]]
     c(matrices, list(weights = 1 - matrices$mask, report = report))
 }

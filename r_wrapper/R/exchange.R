@@ -2,6 +2,7 @@
 # end, and describes them.
 
 value_types <- c("NULL", "logical", "integer", "double", "character", "raw", "list")
+attribute_flags <- c(names = 1L, dim = 2L, levels = 4L, ordered = 8L)
 
 write_file <- function(value, path) {
     file <- file(path, "wb")
@@ -14,24 +15,24 @@ write_value <- function(value, file) {
     if (!typeof(value) %in% value_types) {
         value <- NULL
     }
-    attributes <- attributes(value)
-    attributes <- attributes[names(attributes) %in% c("names", "dim", "levels")]
-    attributes$ordered <- if (is.ordered(value)) TRUE
     type <- typeof(value)
-    writeBin(c(match(type, value_types) - 1, length(unclass(value)), length(attributes)), file)
+    attributes <- c(attributes(value), if (is.ordered(value)) list(ordered = TRUE))
+    flags <- attribute_flags[names(attribute_flags) %in% names(attributes)]
+    size <- if (type == "list") length(unclass(value)) else length(value)
+    writeBin(c(match(type, value_types) - 1, size, sum(flags)), file)
     switch(type,
         list = for (item in unclass(value)) write_value(item, file),
         character = write_texts(as.vector(value), file),
         write_numbers(value, file)
     )
-    if (length(attributes) > 0) {
-        for (part in c(list(names(attributes)), attributes)) write_value(part, file)
-    }
+    for (name in names(flags)) write_value(attributes[[name]], file)
 }
 
 write_texts <- function(texts, file) {
-    write_value(which(is.na(texts)), file)
-    write_value(writeBin(enc2utf8(texts), raw(), useBytes = TRUE), file)
+    bytes <- writeBin(enc2utf8(texts), raw(), useBytes = TRUE)
+    writeBin(as.double(c(length(texts), length(bytes))), file)
+    writeBin(bytes, file)
+    writeBin(replace(seq_along(texts), is.na(texts), NA), file)
 }
 
 # In blocks, because writeBin() copies what it is given.
@@ -56,15 +57,15 @@ read_value <- function(file) {
         character = read_texts(file, header[2]),
         readBin(file, type, header[2])
     )
-    for (name in if (header[3] > 0) read_value(file)) {
+    for (name in names(attribute_flags)[bitwAnd(attribute_flags, header[3]) > 0]) {
         attr(value, name) <- read_value(file)
     }
     value
 }
 
 read_texts <- function(file, length) {
-    count <- read_value(file)
-    texts <- readBin(read_value(file), "character", count)
+    counts <- readBin(file, "double", 2)
+    texts <- readBin(readBin(file, "raw", counts[2]), "character", counts[1])
     Encoding(texts) <- "UTF-8"
     texts[readBin(file, "integer", length)]
 }

@@ -1,7 +1,8 @@
 # Turn the user's objects and arguments into plain values for Python, which decides all else.
 
-# What Python is told of `x`, and the assays that it can then ask for. Of the features' annotations
-# it gets the flags and the column that `mask_var` names, and for a report also the text.
+# What Python is told of `x`, and the assays among which it then chooses, if there are several.
+# Of the features' annotations it gets the flags and the column that `mask_var` names, and for a
+# report also the text.
 study_of <- function(x, assay, mask_var = NULL, with_text = FALSE) {
     contents <- contents_of(x)
     names <- dimnames(if (is_bioconductor(x)) x else contents$assays[[1]])
@@ -14,6 +15,7 @@ study_of <- function(x, assay, mask_var = NULL, with_text = FALSE) {
     samples <- sample_table(x)
     list(assays = contents$assays, outline = c(outline_of(contents), list(
         assay = assay,
+        only_assay = if (length(contents$assays) == 1) dense_assay(contents$assays[[1]]),
         feature_names = as_names(names[[1]]),
         sample_names = as_names(names[[2]]),
         features = plain_columns(features),
