@@ -74,7 +74,7 @@ eelmTest <- function(x, group = NULL, ..., covariates = NULL, design = NULL, bat
 
 as_covariates <- function(covariates) {
     if (is.null(covariates) || (is.character(covariates) && is.null(dim(covariates)))) {
-        return(unname(covariates))
+        return(if (length(covariates) > 0) unname(covariates))
     }
     if (is.atomic(covariates) && is.null(dim(covariates))) {
         covariates <- data.frame(covariate = covariates)

@@ -12,7 +12,37 @@ methods::setOldClass(c("eelmMatrix", "matrix"), where = environment())
 methods::setOldClass(c("eelmFrame", "data.frame"), where = environment())
 
 marks_of <- function(x) {
-    attr(x, "eelm_fills", exact = TRUE)
+    marks <- attr(x, "eelm_fills", exact = TRUE)
+    if (is.null(marks) && is.data.frame(x)) marks_from_columns(x) else marks
+}
+
+# data.frame() keeps no attribute of its arguments but those of their columns. Each column then
+# holds its own mask, in an environment, which prints as one line.
+with_marks_in_columns <- function(x) {
+    marks <- marks_of(x)
+    x <- unmarked(x)
+    for (i in if (!is.null(marks)) which(vapply(x, is.double, NA))) {
+        attr(x[[i]], "eelm_column") <- list2env(
+            list(marks = marks[names(marks) != "mask"], mask = marks$mask[[i]]),
+            parent = emptyenv()
+        )
+    }
+    x
+}
+
+column_marks <- function(x) {
+    lapply(x, attr, "eelm_column", exact = TRUE)
+}
+
+marks_from_columns <- function(x) {
+    held <- column_marks(x)
+    if (all(vapply(held, is.null, NA))) {
+        return(NULL)
+    }
+    mask <- lapply(held, function(each) if (is.null(each)) logical(nrow(x)) else each$mask)
+    marks <- Find(Negate(is.null), held)$marks
+    marks[c("mask", "rows")] <- list(if (all(lengths(mask) == nrow(x))) mask, row_labels(x))
+    marks
 }
 
 is_marked <- function(x) {
@@ -24,12 +54,16 @@ unmarked <- function(x) {
     if (is_marked(x) || length(classes) < length(oldClass(x))) {
         attr(x, "eelm_fills") <- NULL
         oldClass(x) <- if (is.data.frame(x)) classes
+        for (i in if (is.data.frame(x)) which(!vapply(column_marks(x), is.null, NA))) {
+            attr(x[[i]], "eelm_column") <- NULL
+        }
     }
     x
 }
 
 # `x` with these marks, or plain if none of its cells is filled.
 with_marks <- function(x, marks, mask = marks$mask) {
+    force(marks)
     x <- unmarked(x)
     if (is.null(marks) || (!is.null(mask) && !any(unlist(mask, use.names = FALSE), na.rm = TRUE))) {
         return(x)
@@ -45,6 +79,11 @@ with_marks <- function(x, marks, mask = marks$mask) {
         oldClass(x) <- c("eelmMatrix", "matrix", "array")
     }
     `attr<-`(x, "eelm_fills", marks)
+}
+
+# A data frame with any marks of its columns as its own, so that they follow `[`.
+with_marks_on_top <- function(x) {
+    if (is.data.frame(x) && is_marked(x)) with_marks(x, marks_of(x), current_mask(x)) else x
 }
 
 # `filled` has a column for each sample of `x`.
@@ -110,7 +149,7 @@ places_of <- function(now, then, n_now, n_then) {
 # The mask of `values`, which are the samples of `x`. A filled value in an unmarked cell shows that
 # cells were moved by something that kept the attribute, such as x[] <- x[order, ].
 checked_mask <- function(x, values) {
-    if (!identical(marks_of(x)$format_version, 1L)) {
+    if (marks_of(x)$format_version > 1) {
         fail("The filled cells were marked by a later release of eelmbio. Upgrade this one.")
     }
     mask <- current_mask(x)
@@ -186,7 +225,8 @@ t.eelmFrame <- t.eelmMatrix
 
 #' @export
 as.data.frame.eelmMatrix <- function(x, ...) {
-    following(as.data.frame(unmarked(x), ...), list(x), as.data.frame)
+    result <- following(as.data.frame(unmarked(x), ...), list(x), as.data.frame)
+    if (identical(sys.function(sys.parent()), data.frame)) with_marks_in_columns(result) else result
 }
 
 #' @export

@@ -25,6 +25,9 @@ test_that("a matrix's marks follow what is done to it", {
         function(x) x[, 1:20] - x[, 21:40],
         function(x) as.data.frame(x)[10:1, -1],
         function(x) as.matrix(as.data.frame(t(x))),
+        function(x) data.frame(id = rownames(x), x),
+        function(x) cbind(data.frame(extra), as.data.frame(x))[-2] * 2,
+        function(x) filterMissing(normalizeSamples(data.frame(x)), 39),
         function(x) limma::normalizeBetweenArrays(x)
     )) {
         expect_follows(edit, filled, gappy)
