@@ -30,13 +30,14 @@ if ("overhead" %in% parts) {
         median_seconds(function() eelmbio::eelmImpute(eset), 7)
     )
     core <- paste(
-        "import timeit, numpy; from eelm_bio._core.impute import Options, impute",
+        "import timeit, anndata, numpy; from eelm_bio.pp import eelm_impute",
         "x = numpy.random.default_rng(1).normal(size=(200, 20000))",
-        "print(numpy.median(timeit.repeat(lambda: impute(x, Options()), number=1, repeat=7)))",
+        "adatas = [anndata.AnnData(x) for _ in range(7)]",
+        "print(numpy.median(timeit.repeat(lambda: eelm_impute(adatas.pop()), number=1, repeat=7)))",
         sep = "\n"
     )
     run <- processx::run(eelmbio:::chosen_python(), c("-c", core), env = eelmbio:::python_environment())
-    show("  the core's own share of each call", "%.2f s", as.numeric(run$stdout))
+    show("  pp.eelm_impute's own share of each call", "%.2f s", as.numeric(run$stdout))
     invisible(eelmbio:::stop_worker())
 }
 

@@ -22,7 +22,7 @@ from eelm_bio._version import __version__
 
 from . import exchange
 from .jobs import JOBS, Request
-from .wording import RDialect, for_r
+from .wording import RDialect
 
 
 class Watchdog(threading.Thread):
@@ -67,9 +67,14 @@ def answer(folder: Path) -> None:
             exchange.write(value, folder / "value")
         except Exception as error:
             (folder / "value").unlink(missing_ok=True)
-            reply["error"] = for_r(error)
-    reply["warnings"] = list(dict.fromkeys(for_r(warning.message) for warning in caught))
+            reply["error"] = _describe(error)
+    reply["warnings"] = list(dict.fromkeys(str(warning.message) for warning in caught))
     exchange.write(reply, folder / "reply")
+
+
+def _describe(error: Exception) -> str:
+    text = str(error.args[0] if isinstance(error, KeyError) and error.args else error)
+    return text or type(error).__name__
 
 
 def serve(r_pid: int, idle_seconds: float) -> None:

@@ -1,58 +1,49 @@
-"""Python's messages in R's terms. The arguments have the same names in both languages."""
+"""How a message spells Python's arguments and words in R."""
 
 import json
-import re
 
 from eelm_bio._runtime.messages import Dialect
+
+_ARGUMENTS = {
+    "layer": "assay",
+    "groupby": "group",
+    "label_key": "label",
+    "sample_sheet": "samples",
+}
+# R holds its matrix in memory, so only the shell can stream.
+_IN_THE_SHELL = {"output": "eelm-bio impute", "max_memory": "--max-memory"}
+_TERMS = {
+    "None": "NULL",
+    "True": "TRUE",
+    "False": "FALSE",
+    "NaN": "NA",
+    "np.nan": "NA",
+    "np.inf": "Inf",
+    "-np.inf": "-Inf",
+    "inf": "Inf",
+    "-inf": "-Inf",
+    "obs": "the samples' annotations",
+    "var": "the features' annotations",
+    "pp.eelm_impute": "eelmImpute()",
+    "tl.aslfn_classify": "aslfnClassify()",
+    "io.save_model": "saveModel()",
+    "the samples are its rows": "the samples are its columns",
+    "an integer from 0, a Generator or None": "a whole number from 0",
+}
 
 
 class RDialect(Dialect):
     def option(self, name: str, value: object) -> str:
-        return super().option("assay" if name == "layer" else name, value)
+        return _IN_THE_SHELL.get(name) or super().option(_ARGUMENTS.get(name, name), value)
 
     def literal(self, value: object) -> str:
         if isinstance(value, list | tuple):
             nested = any(isinstance(item, list | tuple) for item in value)
             return f"{'list' if nested else 'c'}({', '.join(map(self.literal, value))})"
-        if isinstance(value, str):
+        if isinstance(value, str):  # R reads JSON's escapes.
             escaped = json.dumps(value, ensure_ascii=False)[1:-1].replace('\\"', '"')
             return "'" + escaped.replace("'", "\\'") + "'"
         return self.term(super().literal(value))
 
     def term(self, words: str) -> str:
-        return _R_TERMS.get(words, words)
-
-
-_R_TERMS = {
-    "None of": "None of",
-    "None": "NULL",
-    "True": "TRUE",
-    "False": "FALSE",
-    "NaN": "NA",
-    "-np.inf": "-Inf",
-    "np.inf": "Inf",
-    "np.nan": "NA",
-    "-inf": "-Inf",
-    "inf": "Inf",
-    "io.save_model": "saveModel()",
-    "layer=": "assay=",
-    "Stream it from file to file with output= and max_memory=": (
-        "Save it as h5ad and run eelm-bio impute on that file"
-    ),
-    "the samples are its rows": "the samples are its columns",
-    "(low, high)": "c(low, high)",
-    "an integer from 0, a Generator or None": "a whole number from 0",
-}
-# Quoted names are the user's, and match first so that they stay as they are.
-_TERM = re.compile(
-    r"""(?<!\w)(?:'[^']*'|"[^"]*"|""" + "|".join(map(re.escape, _R_TERMS)) + r")(?!\w)"
-)
-_LIST = re.compile(r"(?<==)\[([^\[\]]*)\]")
-
-
-def for_r(problem: BaseException | str) -> str:
-    text = str(problem.args[0] if isinstance(problem, KeyError) and problem.args else problem)
-    if isinstance(problem, OSError):
-        return text
-    text = _TERM.sub(lambda found: _R_TERMS.get(found[0], found[0]), text)
-    return _LIST.sub(r"c(\1)", text) or type(problem).__name__
+        return _TERMS.get(words, words)

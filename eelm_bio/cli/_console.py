@@ -13,10 +13,15 @@ from click.core import ParameterSource
 
 from eelm_bio._runtime.messages import Dialect, speaking
 
-from ._remedies import in_shell_terms
-
 _EXPECTED = (ValueError, LookupError, TypeError, OSError, MemoryError, ImportError)
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_TERMS = {
+    "obs": "the sample fields",
+    "var": "the feature annotations",
+    "output": "an h5ad or zarr as OUT",
+    "pp.eelm_impute": "`eelm-bio impute`",
+    "tl.aslfn_classify": "`eelm-bio classify`",
+}
 
 
 def examples(*commands: str) -> str:
@@ -37,7 +42,7 @@ class ShellDialect(Dialect):
 
     def option(self, name: str, value: object) -> str:
         if (flag := self._flags.get(name)) is None:
-            return super().option(name, value)
+            return _TERMS.get(name) or super().option(name, value)
         if value is ...:
             return flag.opts[0]
         if flag.is_flag:
@@ -49,6 +54,9 @@ class ShellDialect(Dialect):
 
     def options(self, spelt: Sequence[str]) -> str:
         return " ".join(spelt)
+
+    def term(self, words: str) -> str:
+        return _TERMS.get(words, words)
 
 
 def _word(value: object) -> str:
@@ -100,7 +108,7 @@ class Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-            click.echo(f"Warning: {self._in_shell_terms(ctx, str(message))}", err=True)
+            click.echo(f"Warning: {_one_line(message)}", err=True)
 
         try:
             with warnings.catch_warnings():
@@ -114,12 +122,11 @@ class Program(click.Group):
         except Exception as error:
             if os.environ.get("EELM_BIO_TRACEBACK"):
                 raise
-            raise Failure(self._in_shell_terms(ctx, _describe(error))) from None
+            raise Failure(_one_line(_describe(error))) from None
 
-    def _in_shell_terms(self, ctx: click.Context, message: str) -> str:
-        command = self.commands.get(ctx.invoked_subcommand or "", self)
-        flags = {p.name: p.opts[0] for p in command.params if isinstance(p, click.Option)}
-        return in_shell_terms(message, flags)
+
+def _one_line(message: Warning | str) -> str:
+    return " ".join(str(message).splitlines())
 
 
 def _describe(error: Exception) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from anndata import AnnData
 
 from eelm_bio._runtime.atomic import replacing
+from eelm_bio._runtime.messages import option
 
 from ._containers import BIOCONDUCTOR, ORIGIN, assemble, origin_of, to_anndata
 from ._session import call
@@ -32,7 +33,7 @@ def read_r(path: str | PathLike[str], *, name: str | None = None) -> AnnData:
     """
     file = Path(path).resolve(strict=True)
     try:
-        r_object, names = call("read_object", str(file), name)
+        r_object, names = call("read_object", str(file), name, option("name"))
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
     adata = to_anndata(r_object)

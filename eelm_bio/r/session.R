@@ -60,7 +60,7 @@ read_objects <- function(path) {
     if (is.list(object) && !is.object(object)) object else list(object)
 }
 
-read_object <- function(path, name) {
+read_object <- function(path, name, argument) {
     objects <- read_objects(path)
     usable <- !is.na(vapply(objects, kind_of, ""))
     if (is.null(name) && length(objects) == 1) {
@@ -71,7 +71,7 @@ read_object <- function(path, name) {
     if (length(chosen) != 1) {
         fail(
             if (is.null(name)) "It does not hold just one data set." else "It has no such object.",
-            " Choose with name=. Its data sets are: ", listing(names(objects)[usable]), "."
+            " Choose with ", argument, ". Its data sets are: ", listing(names(objects)[usable]), "."
         )
     }
     container_kind(objects[[chosen]])

@@ -27,6 +27,7 @@ in_python <- function(code, x = small) {
     folder <- withr::local_tempdir()
     writeBin(as.vector(exprs(x)), file.path(folder, "values"))
     writeLines(featureNames(x), file.path(folder, "features"))
+    writeLines(sampleNames(x), file.path(folder, "samples"))
     writeLines(x$lineage, file.path(folder, "labels"))
     script <- c(
         "import anndata, numpy as np, eelm_bio as eb",
@@ -34,6 +35,7 @@ in_python <- function(code, x = small) {
         "values = np.fromfile('values').reshape(len(labels), -1)",
         "adata = anndata.AnnData(np.where(np.isnan(values), np.nan, values))",
         "adata.var_names, adata.obs['lineage'] = features, labels",
+        "adata.obs_names = open('samples').read().split()",
         code,
         "np.asarray(result, float).tofile('result')"
     )

@@ -88,7 +88,8 @@ test_that("the test takes the assay and the batches that Python takes", {
     x <- as_summarized(other = 0 * gappy + truth[300:1, ], log = gappy)
     x$plate <- rep(c("a", "b"), 20)
     expected <- eelmTest(x, "lineage", assay = "log", batch_key = "plate")$pvalue
-    expect_equal(eelmTest(eelmImpute(x, assay = 2, batch_key = "plate"), "lineage")$pvalue, expected)
+    recorded <- eelmImpute(x, assay = 2, batch_key = "plate")
+    expect_equal(eelmTest(recorded, "lineage")$pvalue, expected)
     unrecorded <- eelmImpute(x, assay = "log", batch_key = x$plate)
     expect_equal(eelmTest(unrecorded, "lineage")$pvalue, eelmTest(small, "lineage")$pvalue)
 })

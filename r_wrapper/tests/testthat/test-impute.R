@@ -138,7 +138,7 @@ test_that("a wrong argument gets an error that lists what exists", {
     expect_error(eelmImpute(gappy, batch_key = "plate"), "all 40 samples")
     expect_error(eelmImpute(gappy, k = 10), "no option 'k'.*'n_neighbors'")
     expect_error(eelmImpute(gappy, 10), "Name each option")
-    expect_error(eelmImpute(gappy, bounds = c(2, 1)), "c(2, 1) must be 'auto', NULL", fixed = TRUE)
+    expect_error(eelmImpute(gappy, bounds = c(2, 1)), "=c[(]2, 1[)] must be .*'auto', bounds=NULL")
     expect_error(eelmImpute(gappy * NA), "Check assay=")
     expect_error(eelmImpute(list(1)), "Expected a matrix.*not 'list'")
     expect_error(eelmImpute(matrix("a")), "matrix of numbers")

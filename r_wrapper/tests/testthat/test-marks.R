@@ -5,8 +5,8 @@ filled_frame <- eelmImpute(gappy_frame)
 # What is done to the values with their gaps says where the marks must be afterwards.
 expect_follows <- function(edit, filled, gappy) {
     gaps <- is.na(assay_list(edit(gappy))[[1]])
-    expect_identical(eelmFills(edit(filled)), gaps, label = deparse1(body(edit)))
-    expect_identical(dimnames(edit(filled)), dimnames(edit(gappy)))
+    testthat::expect_identical(eelmFills(edit(filled)), gaps, label = deparse1(body(edit)))
+    testthat::expect_identical(dimnames(edit(filled)), dimnames(edit(gappy)))
 }
 
 test_that("a matrix's marks follow what is done to it", {
