@@ -91,8 +91,8 @@ def classify(
     fold if it has a label, from the final model if not. OUT as h5ad, zarr or .rds holds the data
     with the results added.
     """
+    from eelm_bio.io._paths import check_ending
     from eelm_bio.io._results import RESULT_TABLES, write_results
-    from eelm_bio.io._target import check_ending
 
     sheet = options.get("sample_sheet")
     _check_ending(target)
@@ -189,9 +189,8 @@ def _label_column(adata: "AnnData", label_key: str, sheet: Path | None) -> str:
 
 
 def _check_ending(target: Path) -> None:
-    from eelm_bio.io._paths import R_FILES, STORES
+    from eelm_bio.io._paths import R_FILES, STORES, check_ending
     from eelm_bio.io._results import RESULT_TABLES
-    from eelm_bio.io._target import check_ending
 
     check_ending(target, (*RESULT_TABLES, *STORES, *R_FILES))
 

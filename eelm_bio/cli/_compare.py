@@ -59,8 +59,8 @@ def compare(
 
     Hides observed cells, has each method fill them, and reports the errors on one web page.
     """
+    from eelm_bio.io._paths import check_ending
     from eelm_bio.io._results import RESULT_TABLES, write_results
-    from eelm_bio.io._target import check_ending
 
     if scores is not None:
         check_ending(scores, RESULT_TABLES)

@@ -16,8 +16,7 @@ def check_outputs(
     outputs: Iterable[Path | None], inputs: Iterable[Path | None], overwrite: bool
 ) -> None:
     """Refuse, before any work, output that could not be written or would cost the user a file."""
-    from eelm_bio.io._paths import existing
-    from eelm_bio.io._target import check_target
+    from eelm_bio.io._paths import check_target, existing
 
     sources = [existing(path) for path in inputs if path is not None]
     targets = [path for path in outputs if path is not None]
@@ -46,8 +45,8 @@ def load(source: Path, options: dict[str, Any]) -> "AnnData":
 
 def load_described(source: Path, options: dict[str, Any]) -> "tuple[AnnData, str]":
     """Like `load`, with the lines that it has said."""
-    from eelm_bio.io._options import ReadOptions
     from eelm_bio.io._read import read_and_describe
+    from eelm_bio.io.text.options import ReadOptions
 
     typed = {name: options.pop(name) for name in READING if name in options}
     sheet, name = typed.pop("sample_sheet", None), typed.pop("name", None)

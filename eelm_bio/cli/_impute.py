@@ -113,7 +113,7 @@ def impute(source: Path, target: Path, overwrite: bool = False, **options: Any) 
     filled.csv go filled.eelm_mask.csv, with 1 for each filled cell, and filled.eelm_sd.csv, with
     the error bars. Other formats hold both as sheets, layers or assays.
     """
-    from eelm_bio.io._target import check_ending, files_of
+    from eelm_bio.io._paths import check_ending, files_of
 
     _check_combination(options)
     check_ending(target)

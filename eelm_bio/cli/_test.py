@@ -98,8 +98,8 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
     Give it the data with their gaps: nothing needs filling first. OUT is a workbook with a sheet
     for each contrast, or one CSV or TSV table.
     """
+    from eelm_bio.io._paths import check_ending
     from eelm_bio.io._results import RESULT_TABLES, write_results
-    from eelm_bio.io._target import check_ending
 
     if not _options.among(options, "groupby", "design"):
         raise click.UsageError("Name the sample field to test with --group, or give a --design.")

@@ -10,7 +10,8 @@ filterMissing(
   group = NULL,
   mode = NULL,
   missing_values = NULL,
-  assay = NULL
+  assay = NULL,
+  scale = NULL
 )
 }
 \arguments{
@@ -29,6 +30,8 @@ By default 2.}
 
 \item{assay}{The name or position of the assay to use. By default \code{exprs}, or else the first.
 A mask, an sd or \code{weights} is never taken for the data.}
+
+\item{scale}{What the values are, as for \code{\link[=eelmImpute]{eelmImpute()}}. It tells whether zeros are gaps.}
 }
 \value{
 The rows of \code{x} that are kept.

@@ -30,6 +30,10 @@ test_that("a fit survives saveRDS and classifies unseen samples by feature name"
 
 test_that("features without names are never matched by guess", {
     nameless <- aslfnClassify(unname(gappy), small$lineage)
+    expect_identical(c(nameless$probabilities), in_python(c(
+        "adata = anndata.AnnData(adata.X, dict(lineage=labels))",
+        "eb.tl.aslfn_classify(adata, 'lineage'); result = adata.obsm['aslfn_proba'].T"
+    )))
     expect_identical(as.character(predict(nameless, unname(exprs(unseen)))), unseen$lineage)
     expect_error(predict(nameless, unname(exprs(unseen))[-1, ]), class = "eelmError")
 })
