@@ -16,7 +16,7 @@ from eelm_bio._runtime.threads import Workers, blocks
 
 from .covariance import Covariance, first_fill
 from .features import Features
-from .members import Member, Named, NewSamples, Predictor, Query, fit_members
+from .members import FirstFill, Member, Named, NewSamples, OrderTrend, Predictor, Query, fit_members
 from .options import Options
 
 # Evidence that needs no member. A feature with a large sd often owes it to a few cells.
@@ -116,6 +116,19 @@ class Ensemble:
         predictors = ensemble.predictors(None, workers)
         query = Query(hidden, rows, wanted, held_out=True)
         return ensemble._calibrated(predictors, query, truth, workers), predictors
+
+    def without_kernel(self) -> Self:
+        """For a few more samples, which are not worth solving every feature's kernel ELM again.
+
+        Until a sample's own values say otherwise, its errors are of about its features' sds.
+        """
+        if self.covariance is None:
+            return self
+        members: list[Member] = [first := FirstFill.fit(self.pool, leads=True)]
+        members += [member for member in self.members if isinstance(member, OrderTrend)]
+        weights = {member.name: member.prior_weight for member in members}
+        unfitted = ErrorModel.fit({}, np.zeros(0), first.prior_slopes | {"gaussian_variance": 0})
+        return replace(self, members=members, weights=weights, error_model=unfitted)
 
     def predictors(self, new: NewSamples | None, workers: Workers) -> Predictors:
         return {member.name: member.predictor(self.pool, new, workers) for member in self.members}

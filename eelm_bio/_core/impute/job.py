@@ -317,10 +317,15 @@ class FittedGroup:
         if (levelled := self.conversion.levelled) is not None:
             cells.mean[:] += levelled[cells.rows] * job.roles.offsets[cells.samples]
         fills = self._finished(raw, cells)
-        every = np.ones(len(raw), bool)
-        if failed := self.fill_new(raw, np.flatnonzero(job.roles.failed), every, ~every, workers):
+        if not job.roles.left_out.any():
+            return fills
+        every, quick = (
+            np.ones(len(raw), bool),
+            replace(self, ensemble=self.ensemble.without_kernel()),
+        )
+        if failed := quick.fill_new(raw, np.flatnonzero(job.roles.failed), every, ~every, workers):
             fills = fills.beside(failed)
-        if blanks := self._estimate_new(raw, job.blanks, every, workers):
+        if blanks := quick._estimate_new(raw, job.blanks, every, workers):
             fills = fills.beside(self._finished(raw, self._in_blanks(raw, blanks.cells, workers)))
         return fills
 
