@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from .messages import option
+
 # Containers and cluster jobs are limited by their control groups, which psutil does not see.
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By the controller's name, which version 2 leaves empty: the file with the limit, and the entries
@@ -59,7 +61,7 @@ def as_bytes(size: int | float | str) -> float:
     """From a number of bytes, or text such as "2GB" or "500 MiB"."""
     found = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
     if not found:
-        raise ValueError(f"max_memory={size!r} is no size. Give bytes, or text such as '2GB'.")
+        raise ValueError(f"{option('max_memory', size)} is no size. Give bytes, or text such as '2GB'.")
     return float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eelm_bio._core.arrays import Floats, Seed, as_seed
 from eelm_bio._core.elm import Machine
-from eelm_bio._runtime.messages import check_count
+from eelm_bio._runtime.messages import check_count, option
 
 from ._matrix import refuse_anndata
 
@@ -27,7 +27,7 @@ class _ELM(BaseEstimator):
     def _train(self, x: Floats, targets: Floats, weights: Floats) -> None:
         check_count("n_hidden", self.n_hidden, 1)
         if not isinstance(self.ridge, Real) or not 0 <= self.ridge < np.inf:
-            raise ValueError(f"ridge={self.ridge!r} must be a number, 0 or more.")
+            raise ValueError(f"{option('ridge', self.ridge)} must be a number, 0 or more.")
         seed = as_seed(self.random_state)
         self.machine_ = Machine.fit(x, targets, weights, self.n_hidden, self.ridge, seed)
 

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from eelm_bio._core.arrays import Ints, as_floats
-from eelm_bio._core.provenance import KEPT, MEASURED, Provenance, checksum
-from eelm_bio._core.provenance.changes import fingerprint
+from eelm_bio._core.provenance import KEPT, MEASURED, Provenance, checksum, fingerprint
 from eelm_bio._core.tiles import ALL, Tiling, stored_tile
 from eelm_bio._core.values import ValueType
 
