@@ -9,23 +9,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from eelm_bio._core.arrays import Bools, Floats, float_type
+from eelm_bio._core.arrays import Floats, float_type
 from eelm_bio._core.impute import Options
 from eelm_bio._core.impute.reference import Alignment
 from eelm_bio._core.values import ValueType
 
-from .filled import count_name, imputation_keys, measured_matrix
+from .filled import count_name, imputation_keys
 from .lookup import feature_mask
 from .values import measured_values
 
 # `pp.match_features` leaves this column of var empty for the features that it has put in.
 _MATCHED_NAME = "matched_name"
-
-
-def cohort_of(reference: AnnData, layer: str | None) -> tuple[Floats, pd.Index, Bools | None]:
-    # TEMPORARY, for R's worker.
-    values = measured_matrix(reference, layer if layer in reference.layers else None)
-    return values, reference.var_names, feature_mask(reference, None)
 
 
 def aligned(

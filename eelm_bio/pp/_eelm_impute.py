@@ -314,7 +314,7 @@ def _fill_from_reference(adata: AnnData, call: _Call, reference: AnnData, featur
     result, counts = refill(
         provenance_of(target, call.layer, matrix),
         request.value_type,
-        lambda x: fill_from_reference(x, values, alignment, request, call.n_jobs, value_type),
+        lambda x: fill_from_reference(x, values, value_type, alignment, request, call.n_jobs),
     )
     call.write(target, result, counts, request.value_type)
     if not call.copy and target is not adata:

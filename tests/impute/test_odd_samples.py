@@ -65,3 +65,10 @@ def test_a_batch_in_other_units_spoils_nothing():
     x, offsets = with_gaps(TRUTH), 10.0 * (np.arange(24) < 5)[:, None]
     found = filled(x + offsets) - offsets
     assert rmse(TRUTH, found, np.isnan(x)) < 1.02 * rmse(TRUTH, filled(x), np.isnan(x))
+
+
+@pytest.mark.parametrize("n_shifted", [1, 5])
+def test_a_constant_feature_has_no_part_in_an_offset(n_shifted):
+    truth = TRUTH + 6.0 * (np.arange(24) < n_shifted)[:, None]
+    truth[:, :30] = 5
+    assert np.abs(filled(with_gaps(truth, 0.2))[:, :30] - 5).max() < 0.01

@@ -46,7 +46,7 @@ def estimate_new(
     """`values` and `wanted` are pool x new samples. Only `targets` have their neighbours there."""
     pool, gaps = ensemble.pool, np.isnan(values)
     z = (values - pool.mean[:, None]) / pool.sd[:, None]
-    gain = offset_gain(pool.sd, ensemble.usual_sd)
+    gain = offset_gain(pool.sd, ensemble.usual_sd) * ~pool.constant
     offsets, factors = _brought_near(ensemble, z, gain)
     candidates, seed = targets[~pool.fallback[targets]], ensemble.options.seed
     folds = [_hidden_folds(column, candidates, seed) for column in gaps.T]

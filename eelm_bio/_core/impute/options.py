@@ -76,10 +76,6 @@ class Options:
         return _PAPER_EFFORT * max(max(self.n_models / Options.n_models, 1) * steps / usual, 1)
 
     @property
-    def markers(self) -> np.ndarray:
-        return np.array(as_markers(self.missing_values))  # TEMPORARY, for the comparison.
-
-    @property
     def limits(self) -> tuple[float, float] | None:
         """The user's bounds as two numbers, or None where the data are to decide."""
         if isinstance(self.bounds, str) and self.bounds == "auto":
@@ -110,7 +106,7 @@ class Request:
     """All but the matrix. What is not in use is neither learnt from nor filled."""
 
     options: Options
-    value_type: ValueType = None  # type: ignore[assignment]  # TEMPORARY default
+    value_type: ValueType
     use: Bools | None = None  # Per feature.
     design: Design = field(default_factory=Design)
     sample_names: Labels = None

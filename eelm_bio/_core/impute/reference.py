@@ -110,19 +110,15 @@ def _chosen(features: Any, reference_names: Sequence[Any]) -> Bools:
 def fill_from_reference(
     matrix: Any,
     reference: Floats,
+    reference_type: ValueType,
     alignment: Alignment,
     request: Request,
     n_jobs: int | None,
-    reference_type: ValueType | None = None,  # TEMPORARY default
 ) -> Imputation:
     """`matrix` and `request` have the alignment's added features already.
 
     The fit goes by `reference_type`. The request's own type says which of its cells are gaps.
     """
-    if reference_type is None:  # TEMPORARY, until every caller gives both.
-        asked = {"scale": request.options.scale, "missing_values": request.options.missing_values}
-        reference_type = ValueType.of(reference, **asked)
-        request = replace(request, value_type=ValueType.of(matrix, **asked))
     check_shape(*matrix.shape)
     if len(reference) < MIN_VALUES:
         raise ValueError(f"A reference needs {MIN_VALUES} samples or more, not {len(reference)}.")

@@ -37,7 +37,7 @@ class FittedImputer:
 def impute(
     matrix: Any,
     options: Options,
-    value_type: ValueType | None = None,  # TEMPORARY default
+    value_type: ValueType,
     *,
     use: Bools | None = None,
     design: Design | None = None,
@@ -48,7 +48,7 @@ def impute(
 ) -> Imputation:
     """Fill the features where `use` is True, in the samples where `use_samples` is."""
     names = sample_names, feature_names
-    request = Request(options, value_type, use, design or Design(), *names, use_samples)  # type: ignore[arg-type]
+    request = Request(options, value_type, use, design or Design(), *names, use_samples)
     return fit_and_fill(matrix, request, n_jobs)[0]
 
 
@@ -61,16 +61,6 @@ def fit_and_fill(
             _require(matrix, 0)
         matrix = as_floats(matrix)
     rows = rows_of(matrix)
-    if request.value_type is None:  # TEMPORARY, until every caller gives one.
-        given = request.options
-        found = ValueType.of(
-            matrix,
-            scale=given.scale,
-            missing_values=given.missing_values,
-            samples=request.use_samples,
-            features=request.use,
-        )
-        request = replace(request, value_type=found)
     keep_freed_memory()
     with Workers(n_jobs) as workers:
         pool_size = largest_pool(max(rows.shape[1], 1))

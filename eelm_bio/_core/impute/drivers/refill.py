@@ -101,12 +101,10 @@ def tile_and_states(provenance: Provenance, samples: slice, features: slice) -> 
 
 
 def refill(
-    provenance: Provenance, value_type: Any, fill: Callable[[Any], Imputation]
+    provenance: Provenance, value_type: ValueType, fill: Callable[[Any], Imputation]
 ) -> tuple[Imputation, FillCounts]:
     """In memory. `fill` imputes a matrix."""
     matrix = provenance.matrix
-    if not isinstance(value_type, ValueType):  # TEMPORARY, while R's worker passes its `Options`.
-        value_type = ValueType(markers=tuple(value_type.markers))
     if not provenance.any():
         result = fill(matrix)
         return result, FillCounts.of((result.values, result.filled, result.sd))
