@@ -145,6 +145,16 @@ def test_trained_on_linear_given_logs(new):
         run(new, train(linear))
 
 
+@pytest.mark.parametrize("level", [-8, 0, 14])
+@pytest.mark.parametrize("options", [{}, {"scale": "linear"}, {"max_features": 10}])
+def test_trained_on_linear_given_one_sample_of_logs(new, level, options):
+    linear = study((30, 30, 30))
+    linear.X, new.X = np.exp2((linear.X + level) / 2), (new.X + level) / 2
+    model = eb.tl.aslfn_classify(linear, "label", cv=2, copy=True, **{"scale": "log"} | options)
+    with pytest.raises(ValueError, match="Undo the log"):
+        run(new[:1], model)
+
+
 @outliers_allowed
 def test_one_linear_sample_does_not_stop_the_batch(model, new):
     new.X[4] = np.exp2(new.X[4])

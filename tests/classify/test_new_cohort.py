@@ -55,6 +55,13 @@ def test_three_classes(three, sizes):
     assert accuracy(run(elsewhere(study(sizes, seed=1)), three, new_cohort=True)) > 0.9
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_classes_that_lay_far_apart_in_training_may_lie_closer_elsewhere(seed):
+    model = train(study((30, 30, 30), effect=12), rng=seed)
+    new = elsewhere(study((20, 20, 20), effect=3, seed=1))
+    assert accuracy(run(new, model, new_cohort=True)) > 0.95
+
+
 def test_one_class_alone_is_recognised_where_the_shift_is_small(model):
     assert accuracy(run(elsewhere(study((40, 0), seed=1), 0.5), model, new_cohort=True)) > 0.95
 

@@ -19,6 +19,7 @@ from eelm_bio._core.classify.metrics import (
     roc_points,
     score,
 )
+from eelm_bio._slots.classification import curves_of
 from eelm_bio.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike any training sample")
@@ -70,6 +71,15 @@ def test_the_roc_curve_is_scikit_learns():
     for code, curve in roc_points(truth, proba, None).items():
         expected = reference.roc_curve(truth == code, proba[:, code], drop_intermediate=False)
         assert np.array(curve) == pytest.approx(np.array(expected[:2]))
+
+
+def test_the_curves_for_other_interfaces(model, new):
+    scores(new, model, positive="A")
+    curves, truth = curves_of(new, "aslfn"), new.obs["label"] == "A"
+    expected = reference.roc_curve(truth, new.obsm["aslfn_proba"][:, 0], drop_intermediate=False)
+    assert list(curves["roc"]) == ["A"]
+    assert np.array([*curves["roc"]["A"].values()]) == pytest.approx(np.array(expected[:2]))
+    assert curves["calibration"]["n"].sum() == 100
 
 
 def test_the_interval_of_the_auc_covers_it():

@@ -387,6 +387,12 @@ def summarise_cohort(
     scores = scores - scores.mean(axis=1, keepdims=True)
     score_means = _class_means(scores, scored, n_classes)
     residual = scores - score_means[scored]
+    covariance = residual.T @ residual / max(len(scored) - n_classes, 1)
+    # Calibrated, normal log odds vary within a class as much as their means differ. Tighter
+    # scores owe that partly to this cohort, so another is expected to lie halfway, as a ratio.
+    implied = np.trace(score_means - score_means.mean(axis=0))
+    if 0 < np.trace(covariance) < implied:
+        covariance *= np.sqrt(implied / np.trace(covariance))
     return CohortSummary(
         class_sizes=sizes,
         class_order=classes_by_appearance(labels, n_classes),
@@ -394,7 +400,7 @@ def summarise_cohort(
         batch_axes=batch_axes,
         batch_free_variance=free_variance.clip(_LEAST_FREE_VARIANCE, 1),
         score_means=score_means,
-        score_covariance=residual.T @ residual / max(len(scored) - n_classes, 1),
+        score_covariance=covariance,
         marker_weights=marker[0],
         marker_share=marker[1],
         least_sample_sd=least_sd(x[np.ix_(spaced(rows), layer.typical)]),
