@@ -57,8 +57,9 @@ def test_three_classes(three, sizes):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_classes_that_lay_far_apart_in_training_may_lie_closer_elsewhere(seed):
-    model = train(study((30, 30, 30), effect=12), rng=seed)
-    new = elsewhere(study((20, 20, 20), effect=3, seed=1))
+    model = train(study((30, 30, 30), effect=30), rng=seed)
+    new = study((20, 20, 20), effect=3, seed=1)
+    new.X -= new.X.mean(axis=0)
     assert accuracy(run(new, model, new_cohort=True)) > 0.95
 
 
@@ -92,6 +93,34 @@ def test_another_scale(trained_on, given):
     known, new = study((50, 50)), elsewhere(study((45, 15), seed=1), 1)
     known.X, new.X = trained_on(known.X), given(new.X)
     assert accuracy(run(new, train(known), new_cohort=True)) > 0.95
+
+
+def signed_intensities(x):
+    return np.exp2(x) - 100
+
+
+def counts(x):
+    return np.random.default_rng(0).poisson(np.exp2(x) / 400).astype(float)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("trained_on", "given", "transform"),
+    [
+        (signed_intensities, signed_intensities, "none"),
+        (signed_intensities, np.exp2, "none"),
+        (signed_intensities, np.positive, "exp"),
+        (np.positive, signed_intensities, "none"),
+        (counts, counts, "none"),
+        (lambda x: np.log1p(counts(x)), counts, "log"),
+    ],
+)
+def test_a_cohort_for_a_model_that_takes_no_logs(version, trained_on, given, transform):
+    known, new = study((50, 50)), study((15, 15), seed=1)
+    known.X, new.X = trained_on(known.X), given(new.X)
+    model = train(known, scale="linear")
+    model.uns["aslfn"]["model"]["format_version"] = version  # The later arrays are then not read.
+    assert run(new, model, new_cohort=True).uns["aslfn"]["alignment"]["transform"] == transform
 
 
 def test_the_order_of_samples_and_their_labels_change_nothing(model):

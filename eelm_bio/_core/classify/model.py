@@ -61,7 +61,6 @@ _SINCE_VERSION_2 = {
     "least_sample_sd": ("", "f"),
 }
 _SINCE_VERSION_3 = {"unlogged": ("", "b"), "has_zeros": ("", "b"), "class_order": ("class", "i")}
-_LARGEST_LOGARITHM = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,12 +208,15 @@ def _checked(arrays: Mapping[str, Any], what: str) -> dict[str, Any]:
 
 def _what_earlier_versions_imply(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Values for the arrays that a file may lack, with which it predicts as it did."""
-    logged = arrays.get("logged", np.zeros(len(arrays["mean"]), bool))
+    mean, gain = arrays["mean"], arrays["gain"]
+    logged, top = arrays.get("logged", np.zeros(len(mean), bool)), mean.argmax()
+    # Counts were modelled as they are. Unlike their logs, they have a variance above their mean.
+    are_counts = mean.min() >= 0 and 0 < mean[top] * gain[top] ** 2 <= 1
     return {
         "logged": logged,
         "gap_codes": np.empty(0),
         "log_offset": 0.0,
-        "unlogged": bool(logged.any() or arrays["mean"].max() > _LARGEST_LOGARITHM),
+        "unlogged": bool(logged.any() or are_counts),
         "has_zeros": True,
         "class_order": np.arange(len(arrays["classes"])),
     }

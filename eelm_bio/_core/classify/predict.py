@@ -19,7 +19,7 @@ from eelm_bio._runtime.messages import listing, option, warn
 from eelm_bio._runtime.threads import blocks
 
 from .cohort import LEAST_COHORT, align, plain_shift
-from .inputs import FilledInputs, InputScale
+from .inputs import FilledInputs, InputScale, feature_moments
 from .model import ClassifierModel
 from .study import check_values, names_or_numbers
 
@@ -29,7 +29,7 @@ _ALL_EQUAL = float(np.finfo(float).tiny)  # The limit for `are_flat` in a unit t
 _LARGEST_LOG2 = 64  # Of an intensity.
 # To be on another scale, a sample must have this many values, and a change of scale must gain this
 # much in log likelihood, over all of them and for each.
-_FEWEST_VALUES, _LEAST_EVIDENCE, _LEAST_GAIN = 5, 12.0, 0.35
+_FEWEST_VALUES, _LEAST_EVIDENCE, _LEAST_GAIN = 5, 12.0, {"linear": 0.35, "log": 1.0}
 _ORDINARY, _ABSURD = 1.5, 20.0  # A sample's median |z|.
 
 
@@ -127,13 +127,13 @@ def predict(
     x, names = value_type.with_gaps(x), names_or_numbers(sample_names, len(x))
     check_values(x, names, model.features[model.inputs])
     if new_cohort:
-        x, transform = _as_in_training(model.scale, x, value_type)
+        x, transform = _as_in_training(model, x, value_type)
         prediction, alignment = predict_cohort(model, x)
         return prediction, {"alignment": alignment | {"transform": transform}}
     working = model.scale(x)
     prediction = predict_samples(model, working)
     if check_scale:
-        other_scale = _check_scale(model, x, names)
+        other_scale = _check_scale(model, x, prediction.outlier, names)
         prediction.withhold(other_scale, model.priors)
         _check_shift(model, working, prediction, other_scale)
     return prediction, {}
@@ -171,19 +171,21 @@ def _failed(model: ClassifierModel, x: Floats, least_sample_sd: float) -> Bools:
     return are_empty(x) | are_flat(x[:, model.input_layer.typical], least_sample_sd)
 
 
-def _as_in_training(scale: InputScale, x: Floats, value_type: ValueType) -> tuple[Floats, str]:
+def _as_in_training(model: ClassifierModel, x: Floats, value_type: ValueType) -> tuple[Floats, str]:
     """A new cohort as logs if the model works on logs, and unlogged if not; and what was done.
 
     The base and the unit do not matter, as each feature is aligned afterwards.
     """
-    unlogged = value_type.working.kind == "log"
-    if unlogged == scale.unlogged or value_type.doubt == "scale":
-        transform = "log" if scale.logged.any() else "none"
-    else:
-        transform = "log" if unlogged else "none" if scale.logged.any() else "exp"
-    if transform == "log":
-        return InputScale.of(x, value_type if unlogged else ValueType("log"))(x), transform
-    return np.exp2(np.minimum(x, _LARGEST_LOG2)) if transform == "exp" else x, transform
+    takes_logs, judged_unlogged = model.scale.logged.any(), value_type.working.kind == "log"
+    # Intensities with many negative values are analysed as they are, but they are no logs.
+    was_unlogged = model.scale.unlogged or model.mean.max() > _LARGEST_LOG2
+    is_unlogged = judged_unlogged or feature_moments(x, np.arange(len(x)))[1].max() > _LARGEST_LOG2
+    as_trained = is_unlogged == was_unlogged or value_type.doubt == "scale"
+    if (takes_logs if as_trained else is_unlogged) and not (value_type.record or {}).get("signed"):
+        return InputScale.of(x, value_type if judged_unlogged else ValueType("log"))(x), "log"
+    if not (as_trained or is_unlogged or takes_logs):
+        return np.exp2(np.minimum(x, _LARGEST_LOG2)), "exp"
+    return x, "none"
 
 
 def _apply(model: ClassifierModel, x: Floats) -> Prediction:
@@ -222,14 +224,14 @@ def _gap_variance(
     return slope**2 @ model.noise + np.einsum("ij,ijk,ik->i", shared, filled.covariance, shared)
 
 
-def _check_scale(model: ClassifierModel, x: Floats, names: np.ndarray) -> Bools:
+def _check_scale(model: ClassifierModel, x: Floats, outlier: Bools, names: np.ndarray) -> Bools:
     """The samples that are on another scale. It is an error if they are half of all, or more."""
     features = model.input_layer.typical
     features = features[model.scale.logged[features] == model.scale.logged.any()]
-    mean, gain = model.mean[features], model.gain[features]
+    mean, gain, working = model.mean[features], model.gain[features], model.scale.working
     with np.errstate(all="ignore"):
         parts = [
-            _other_scale(x[rows, features].astype(float), mean, gain, model.scale.working)
+            _other_scale(x[rows, features].astype(float), outlier[rows], mean, gain, working)
             for rows in blocks(len(x), 128)
         ]
     verdict = np.concatenate(parts)
@@ -253,7 +255,9 @@ def _check_scale(model: ClassifierModel, x: Floats, names: np.ndarray) -> Bools:
     return verdict != ""
 
 
-def _other_scale(values: Floats, mean: Floats, gain: Floats, working: Scale) -> np.ndarray:
+def _other_scale(
+    values: Floats, outlier: Bools, mean: Floats, gain: Floats, working: Scale
+) -> np.ndarray:
     """For each sample, "linear" or "log" if it is that and the training data were not, else "".
 
     As in Box and Cox's test: a log or a power must make the sample ordinary and far more likely,
@@ -264,8 +268,9 @@ def _other_scale(values: Floats, mean: Floats, gain: Floats, working: Scale) -> 
     def mostly_within(limit: float, changed: Floats) -> Bools:
         return 2 * (np.abs((working.forward(changed) - mean) * gain) < limit).sum(axis=1) > count
 
+    odd = outlier | ~mostly_within(_ORDINARY, values)
     # Logs can lie within the large sds of linear values, but they are flat among them.
-    odd = ~mostly_within(1, values) | are_flat(values, least_sd(working.backward(mean)[None]))
+    odd |= are_flat(values, least_sd(working.backward(mean)[None]))
     rows = np.flatnonzero(odd & (count >= _FEWEST_VALUES) & ~are_flat(values, _ALL_EQUAL))
     if not len(rows):
         return verdict
@@ -282,17 +287,15 @@ def _other_scale(values: Floats, mean: Floats, gain: Floats, working: Scale) -> 
         return total(4.5 * np.log1p(z**2 / 8) - np.nan_to_num(log_slope, posinf=0))
 
     expected, observed = total(working.backward(mean))[:, None], total(values)[:, None]
-    to_beat = np.fmin(
-        cost(values) - np.maximum(_LEAST_GAIN * count, _LEAST_EVIDENCE),
-        cost(values + (expected - observed) / count[:, None]),
-    )
+    as_given, shifted = cost(values), cost(values + (expected - observed) / count[:, None])
     stretched = cost(values * (expected / observed), np.log(expected / observed))
     for scale, changed, log_slope in _changes(values):
         found = cost(changed, log_slope)
         fits = mostly_within(_ORDINARY, changed) & ~(stretched < found)
         if scale == "linear":  # So far off, they need not have training's unit to be told.
             fits |= ~mostly_within(_ABSURD, values)
-        verdict[rows[fits & (found < to_beat)]] = scale
+        clear = as_given - found > np.maximum(_LEAST_GAIN[scale] * count, _LEAST_EVIDENCE)
+        verdict[rows[fits & clear & (found < shifted)]] = scale
     return verdict
 
 
