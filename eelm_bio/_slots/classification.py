@@ -20,7 +20,7 @@ from eelm_bio._core.classify.predict import match_inputs, new_value_type
 from eelm_bio._core.classify.study import Study, names_or_numbers
 from eelm_bio._core.matching import in_sample_order
 from eelm_bio._core.values import ValueType
-from eelm_bio._runtime.messages import listing, option
+from eelm_bio._runtime.messages import listing, option, term
 
 from .filled import measured_matrix
 from .lookup import check_anndata, column, feature_mask
@@ -80,8 +80,8 @@ def sample_labels(adata: AnnData, given: Any, argument: str) -> pd.Series | None
     labels = in_sample_order(pd.Series(given), adata.obs_names, argument)
     if len(labels) != adata.n_obs:
         raise ValueError(
-            f"{option(argument)} must name a column of obs, or give one value for each of the "
-            f"{adata.n_obs} samples, not {len(labels)}."
+            f"{option(argument)} must name a column of {term('obs')}, or give one value for each "
+            f"of the {adata.n_obs} samples, not {len(labels)}."
         )
     return labels
 
@@ -121,9 +121,9 @@ def scores_of(adata: AnnData, key: str) -> Mapping[str, Any]:
     stored = adata.uns.get(key)
     if not isinstance(stored, Mapping) or "metrics" not in stored:
         raise KeyError(
-            f"There is no scored classification {key!r}: run tl.aslfn_classify first, or "
-            "tl.aslfn_predict with label_key, or pass their key_added as key. "
-            f"uns has: {listing(adata.uns, 20)}."
+            f"There is no scored classification {key!r}: run {term('tl.aslfn_classify')} first, "
+            f"or {term('tl.aslfn_predict')} with {option('label_key')}, or pass their "
+            f"{option('key_added')} as {option('key')}. uns has: {listing(adata.uns, 20)}."
         )
     return stored
 
@@ -191,6 +191,6 @@ def _truth(adata: AnnData, key: str) -> Ints:
     if (truth < 0).all():
         raise ValueError(
             f"No sample's obs[{labels.name!r}] is one of the classes {listing(names)}. "
-            "If the labels have changed, run tl.aslfn_classify again."
+            f"If the labels have changed, run {term('tl.aslfn_classify')} again."
         )
     return truth
