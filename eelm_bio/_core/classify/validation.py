@@ -1,1 +1,0 @@
-from .metrics import positive_code as positive_code  # TEMPORARY re-export
