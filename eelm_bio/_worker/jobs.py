@@ -15,7 +15,6 @@ from anndata import AnnData
 
 from eelm_bio import io, pp, tl
 from eelm_bio._runtime.messages import listing
-from eelm_bio._slots.classification import curves_of
 from eelm_bio._slots.filled import measured_matrix
 from eelm_bio._slots.lookup import dense_matrix
 from eelm_bio._slots.names import DEFAULT_KEY
@@ -227,6 +226,8 @@ def _calls(adata: AnnData, key: str) -> dict[str, Any]:
 
 def _report(adata: AnnData, key: str) -> dict[str, Any]:
     """`uns[key]` without the model, and with the curves that R draws. Matrices turn on the way."""
+    from eelm_bio._slots.classification import curves_of  # The other jobs start sooner without it.
+
     report = {name: value for name, value in adata.uns[key].items() if name != "model"}
     if metrics := report.get("metrics"):
         per_class = {name: values.T for name, values in metrics["per_class"].items()}
