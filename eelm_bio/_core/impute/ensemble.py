@@ -16,7 +16,17 @@ from eelm_bio._runtime.threads import Workers, blocks
 
 from .covariance import Covariance, first_fill
 from .features import Features
-from .members import FirstFill, Member, Named, NewSamples, OrderTrend, Predictor, Query, fit_members
+from .members import (
+    FirstFill,
+    KernelELM,
+    Member,
+    Named,
+    NewSamples,
+    OrderTrend,
+    Predictor,
+    Query,
+    fit_members,
+)
 from .options import Options
 
 # Evidence that needs no member. A feature with a large sd often owes it to a few cells.
@@ -84,6 +94,7 @@ class Ensemble:
     weights: dict[str, float]
     error_model: "ErrorModel"
     held_out_errors: Floats  # On the working scale.
+    axes: Floats | None = None  # If given, new samples are regressed on these components alone.
 
     @classmethod
     def fit(
@@ -128,7 +139,13 @@ class Ensemble:
         members += [member for member in self.members if isinstance(member, OrderTrend)]
         weights = {member.name: member.prior_weight for member in members}
         unfitted = ErrorModel.fit({}, np.zeros(0), first.prior_slopes | {"gaussian_variance": 0})
-        return replace(self, members=members, weights=weights, error_model=unfitted)
+        kernel = self.members[0]
+        axes = (
+            kernel.damping.axes
+            if isinstance(kernel, KernelELM) and kernel.damping.low_rank
+            else None
+        )
+        return replace(self, members=members, weights=weights, error_model=unfitted, axes=axes)
 
     def predictors(self, new: NewSamples | None, workers: Workers) -> Predictors:
         return {member.name: member.predictor(self.pool, new, workers) for member in self.members}

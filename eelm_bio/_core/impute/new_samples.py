@@ -14,7 +14,7 @@ import numpy as np
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._runtime.threads import Workers
 
-from .covariance import Covariance, OffsetBasis
+from .covariance import OffsetBasis
 from .ensemble import MIN_CELLS, Answers, Ensemble, Estimates, conformal_factor
 from .features import Features, offset_gain
 from .members import NewSamples, Query
@@ -109,7 +109,9 @@ def _with_copies(
     )
     first_fill = residual = np.zeros_like(columns)
     if ensemble.covariance is not None:
-        regression = SampleRegression(ensemble.pool, ensemble.covariance)
+        pool, axes = ensemble.pool, ensemble.axes
+        scores = ensemble.covariance.scores(pool.z) if axes is None else pool.z @ axes
+        regression = SampleRegression(pool, scores)
         fits = workers.map(lambda i: regression.fill(z[:, i], folds[i]), range(len(folds)))
         fitted, limit = np.hstack(fits, dtype=np.float32), np.float32(regression.limit)
         first_fill = np.where(np.isnan(columns), fitted, columns.clip(-limit, limit))
@@ -168,10 +170,10 @@ class SampleRegression:
     Its own values choose its ridge, by their marginal likelihood.
     """
 
-    def __init__(self, pool: Features, covariance: Covariance) -> None:
+    def __init__(self, pool: Features, scores: Floats) -> None:
         offsets = OffsetBasis.of(pool)(pool) * (_OFFSET_SIZE * np.sqrt(pool.n_samples))
         self._root_weights = np.sqrt(pool.importance(), dtype=float)
-        self._inputs = np.hstack([covariance.scores(pool.z), offsets]).astype(float)
+        self._inputs = np.hstack([scores, offsets]).astype(float)
         self._weighted = self._inputs * self._root_weights[:, None]
         self._gram = self._weighted.T @ self._weighted
         self._ridges = _RIDGES * pool.n_samples

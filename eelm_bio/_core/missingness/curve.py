@@ -210,17 +210,17 @@ def _climbed(
     If the steps never settle, the best curve that they met.
     """
     best = curve, slopes.log_likelihood
-    trial, gain = _step(curve, slopes, data, weights, noise_sd)
+    trial, gain, last = _step(curve, slopes, data, weights, noise_sd, None)
     for _ in range(_MOST_STEPS):
         if gain < _SETTLED:
             return trial, slopes.log_likelihood
         found = Gradient.of(trial.terms(), data, weights, prior)
         best = max(best, (trial, found.log_likelihood), key=lambda pair: pair[1])
         if found.log_likelihood < slopes.log_likelihood - _HARM:
-            trial, gain = _halfway(curve, trial), gain / 2
+            trial, gain, last[1] = _halfway(curve, trial), gain / 2, last[1] / 2
         else:
             curve, slopes = trial, found
-            trial, gain = _step(curve, slopes, data, weights, noise_sd)
+            trial, gain, last = _step(curve, slopes, data, weights, noise_sd, last)
     return best
 
 
@@ -230,13 +230,25 @@ def _halfway(start: Curve, end: Curve) -> Curve:
 
 
 def _step(
-    curve: Curve, slopes: Gradient, data: Measured, weights: Floats, noise_sd: float
-) -> tuple[Curve, float]:
-    """The next curve, and twice the gain in log likelihood that is expected of it."""
+    curve: Curve,
+    slopes: Gradient,
+    data: Measured,
+    weights: Floats,
+    noise_sd: float,
+    last: Floats | None,
+) -> tuple[Curve, float, Floats]:
+    """The next curve, twice the gain expected of it, and this gradient and step for the next."""
     one_limit = curve.has_one_limit
     scores, variance = slopes.features, LOGISTIC_VARIANCE + curve.feature_sd**2 + curve.block_sd**2
     gradient = scores @ weights
     curvature = (scores * weights) @ scores.T + np.diag([0.003 * noise_sd**2, 0.003, 1, 1, 1])
+    # Along the last step the curvature is known (BFGS). Without this a small study takes a quarter
+    # longer, and importing SciPy's optimisers takes longer than its whole fill.
+    if last is not None:
+        change, expected = last[0] - gradient, curvature @ last[1]
+        if change @ last[1] > 0.1 * (expected @ last[1]):
+            curvature += np.outer(change, change) / (change @ last[1])
+            curvature -= np.outer(expected, expected) / (expected @ last[1])
     step = np.linalg.solve(curvature, gradient)
     gain = float(step @ gradient)
 
@@ -249,28 +261,30 @@ def _step(
     feature_sd, block_sd = np.clip(
         [curve.feature_sd, curve.block_sd] * np.exp(step[2:4]), *_OFFSET_SDS
     ).tolist()
+    step[2:4] = np.log([feature_sd / curve.feature_sd, block_sd / (curve.block_sd or block_sd)])
     block_sd *= curve.block_sd > 0
     size = np.sqrt((LOGISTIC_VARIANCE + feature_sd**2 + block_sd**2) / variance) if one_limit else 1
     mean_slope = float(size * (curve.mean_slope + step[0]))
-    mean_slope = max(mean_slope, _LEAST_SLOPE) if one_limit else mean_slope
+    slope = mean_slope = max(mean_slope, _LEAST_SLOPE) if one_limit else mean_slope
     unit = max(curve.slope * noise_sd, 1)
     intercepts = curve.intercepts + step[1] + _sample_steps(slopes, 0, curve.intercepts, unit)
     chance = curve.chance
     if one_limit:  # Otherwise the MCAR rate cannot be told from a soft curve.
         odds = logit(chance) + step[4] + _sample_steps(slopes, 1, logit(chance), 1)
         chance = expit(np.clip(odds, *_CHANCE_LOG_ODDS)).astype(np.float32)
-    intercepts = (size * intercepts).astype(np.float32)
-    slope = mean_slope if one_limit else curve.slope
-    return Curve(
-        intercepts,
-        chance,
-        slope,
-        mean_slope,
-        feature_sd,
-        block_sd,
-        curve.blocks,
-        curve.outlier_share,
-    ), gain
+    return (
+        replace(
+            curve,
+            intercepts=(size * intercepts).astype(np.float32),
+            chance=chance,
+            slope=slope if one_limit else curve.slope,
+            mean_slope=mean_slope,
+            feature_sd=feature_sd,
+            block_sd=block_sd,
+        ),
+        gain,
+        np.array([gradient, step]),
+    )
 
 
 def _sample_steps(slopes: Gradient, kind: int, present: Floats, unit: float) -> Floats:
