@@ -124,17 +124,17 @@ def match_to_reference(given: Iterable[object], wanted: Iterable[object]) -> Fea
     return match
 
 
-def in_sample_order(values: Any, samples: Any, argument: str) -> Any:
-    """A pandas Series joined to the `samples`, a pandas Index, by name. Other values stay as given.
+def joined_by_name(values: Any, names: Any, argument: str) -> Any:
+    """A pandas Series joined to the `names`, a pandas Index, by name. Other values stay as given.
 
     Row numbers are no names: 0, 1, 2, ... in order, and other integers that the two do not share.
     """
-    if samples is None or not hasattr(values, "iloc") or values.index.equals(samples):
+    if names is None or not hasattr(values, "iloc") or values.index.equals(names):
         return values
-    numbered = [index for index in (values.index, samples) if index.dtype.kind in "iu"]
+    numbered = [index for index in (values.index, names) if index.dtype.kind in "iu"]
     if any(np.array_equal(index, np.arange(len(index))) for index in numbered):
         return values
-    have, want = _texts(values.index), _texts(samples)
+    have, want = _texts(values.index), _texts(names)
     if have == want:
         return values
     places, repeated = _look_up(have, want)
@@ -143,7 +143,7 @@ def in_sample_order(values: Any, samples: Any, argument: str) -> Any:
     if repeated or (places < 0).any():
         odd = [want[at] for at in repeated or np.flatnonzero(places < 0)]
         raise ValueError(
-            f"{option(argument)} is joined to the samples by name, and has "
+            f"{option(argument)} is joined by name, and has "
             f"{'several values' if repeated else 'no value'} for {listing(odd)}. Its names are "
             f"like {listing(have[:3])}. To go by position, pass its .to_numpy()."
         )

@@ -61,7 +61,9 @@ def as_bytes(size: int | float | str) -> float:
     """From a number of bytes, or text such as "2GB" or "500 MiB"."""
     found = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
     if not found:
-        raise ValueError(f"{option('max_memory', size)} is no size. Give bytes, or text such as '2GB'.")
+        raise ValueError(
+            f"{option('max_memory', size)} is no size. Give bytes, or text such as '2GB'."
+        )
     return float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
 
 

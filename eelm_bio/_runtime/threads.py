@@ -31,7 +31,9 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK")
 def thread_count(n_jobs: int | None) -> int:
     """`None` and -1 mean every core that this process may use, -2 all but one."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"{option('n_jobs', n_jobs)} is no number of threads. Leave it out to use all cores.")
+        raise ValueError(
+            f"{option('n_jobs', n_jobs)} is no number of threads. Leave it out to use all cores."
+        )
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     return max(1, _allowed_cores() + 1 + (n_jobs or -1))

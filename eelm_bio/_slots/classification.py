@@ -18,13 +18,13 @@ from eelm_bio._core.classify.metrics import (
 )
 from eelm_bio._core.classify.predict import match_inputs, new_value_type
 from eelm_bio._core.classify.study import Study, names_or_numbers
-from eelm_bio._core.matching import in_sample_order
+from eelm_bio._core.matching import joined_by_name
 from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.messages import listing, option, term
 
 from .filled import measured_matrix
 from .lookup import check_anndata, column, feature_mask
-from .values import _record, measured_values
+from .values import measured_values, record_of
 
 _OBS_SUFFIXES = ("", "_confidence", "_unstable", "_outlier", "_n_missing", "_fold")
 
@@ -68,7 +68,7 @@ def read_new_samples(
 ) -> tuple[Floats, ValueType]:
     """The measured values, with their markers still in place, and what they are to this model."""
     x = measured_matrix(adata, layer)
-    return x, new_value_type(model, x, missing_values, _record(adata), new_cohort)
+    return x, new_value_type(model, x, missing_values, record_of(adata), new_cohort)
 
 
 def sample_labels(adata: AnnData, given: Any, argument: str) -> pd.Series | None:
@@ -77,7 +77,7 @@ def sample_labels(adata: AnnData, given: Any, argument: str) -> pd.Series | None
         return None
     if isinstance(given, str):
         return column(adata.obs, given, "obs")
-    labels = in_sample_order(pd.Series(given), adata.obs_names, argument)
+    labels = joined_by_name(pd.Series(given), adata.obs_names, argument)
     if len(labels) != adata.n_obs:
         raise ValueError(
             f"{option(argument)} must name a column of {term('obs')}, or give one value for each "

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from eelm_bio._core.arrays import Bools, Floats, as_floats
+from eelm_bio._core.matching import joined_by_name
 from eelm_bio._core.selection import FLAGS, as_selection
 from eelm_bio._runtime.memory import require_memory
 from eelm_bio._runtime.messages import listing, option
@@ -89,9 +90,7 @@ def sample_mask(adata: AnnData, mask_obs: Any) -> Bools | None:
 def _selection(table: pd.DataFrame, given: Any, axis: str) -> Bools:
     if isinstance(given, str):
         return as_selection(column(table, given, axis), len(table.index), axis, is_column=True)
-    if isinstance(given, pd.Series) and not given.index.equals(table.index):
-        is_named = given.index.is_unique and table.index.isin(given.index).all()
-        given = given[table.index] if is_named else given
+    given = joined_by_name(given, table.index, f"mask_{axis}")
     return as_selection(given, len(table.index), axis)
 
 

@@ -27,7 +27,7 @@ def value_type_of(adata: Any, layer: str | None, **options: Any) -> ValueType:
     matrix = stored_matrix(adata, layer)
     if imputation_keys(adata) and (isinstance(matrix, np.ndarray) or issparse(matrix)):
         matrix = measured_matrix(adata, layer)
-    return ValueType.of(matrix, record=_record(adata), **options)
+    return ValueType.of(matrix, record=record_of(adata), **options)
 
 
 def measured_values(
@@ -35,7 +35,7 @@ def measured_values(
 ) -> tuple[Floats, ValueType]:
     """The dense matrix with NaN at every gap and every fill, and its type."""
     values = measured_matrix(adata, layer, key)
-    value_type = ValueType.of(values, record=_record(adata), **options)
+    value_type = ValueType.of(values, record=record_of(adata), **options)
     return value_type.with_gaps(values), value_type
 
 
@@ -59,7 +59,7 @@ def declare(adata: Any, scale: str) -> bool:
     return value_type.scale == scale
 
 
-def _record(adata: Any) -> Mapping[str, Any]:
+def record_of(adata: Any) -> Mapping[str, Any]:
     record = adata.uns.get(KEY)
     if not isinstance(record, Mapping):
         return {}

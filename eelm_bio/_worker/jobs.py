@@ -177,7 +177,6 @@ def classify(request: Request) -> dict[str, Any]:
     )
     adata, key = study.adata, _CLASSIFIER_KEY
     options |= study.layer | study.masks(request.annotations)
-    study.number_as_python()
     tl.aslfn_classify(adata, key_added=key, **options)
 
     labels = pd.Categorical(adata.obs[options["label_key"]])

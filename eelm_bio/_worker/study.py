@@ -97,11 +97,6 @@ class Study:
             self.adata.obs[name] = table[name].array
         return names
 
-    def number_as_python(self) -> None:
-        """The folds follow the order of the samples' names, which anndata numbers from 0."""
-        if self._names["sample"] is None:
-            self.adata.obs_names = [f"{at} (column {at + 1})" for at in range(self.adata.n_obs)]
-
     def check_sheet(self, argument: str) -> None:
         if not self._has_sheet and self.adata.obs.columns.empty:
             raise ValueError(

@@ -59,6 +59,7 @@ _report = click.option("--report", type=_options.PATH, help="Write an HTML page 
 @_positive
 @_report
 @_options.scale
+@_options.missing_values
 @click.option("--cv", type=int, metavar="N", help="Folds of cross-validation. [default: 5]")
 @click.option(
     "--method",
@@ -153,6 +154,7 @@ def classify(
     metavar="true|false",
     help="Refuse values on another scale, or shifted as a whole. [default: true]",
 )
+@_options.missing_values
 @_options.layer
 @_options.overwrite
 @_options.reading

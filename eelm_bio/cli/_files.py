@@ -55,11 +55,5 @@ def load_described(source: Path, options: dict[str, Any]) -> "tuple[AnnData, str
     return adata, said
 
 
-def load_table(source: Path, options: dict[str, Any]) -> Any:  # TEMPORARY re-export
-    from eelm_bio.io._anndata import from_anndata
-
-    return from_anndata(load(source, options), None)
-
-
 def say_written(paths: Iterable[Path | None]) -> None:
     click.echo("Wrote " + ", ".join(str(path) for path in paths if path is not None))

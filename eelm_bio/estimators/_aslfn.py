@@ -13,7 +13,7 @@ from eelm_bio._core.classify import Prediction
 from eelm_bio._core.classify.predict import match_inputs, new_value_type, predict
 from eelm_bio._core.classify.study import Study
 from eelm_bio._core.classify.train import DEFAULT_ALPHA, ClassifierOptions, Priors, fit
-from eelm_bio._core.matching import in_sample_order
+from eelm_bio._core.matching import joined_by_name
 from eelm_bio._core.values import ValueType
 
 from ._matrix import refuse_anndata
@@ -112,7 +112,7 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         )
         refuse_anndata(self, X, "tl.aslfn_classify")
         samples = X.index if isinstance(X, pd.DataFrame) else None
-        y, groups = in_sample_order(y, samples, "y"), in_sample_order(groups, samples, "groups")
+        y, groups = joined_by_name(y, samples, "y"), joined_by_name(groups, samples, "groups")
         is_categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         X, checked = validate_data(self, X, y, **_MATRIX)
         check_classification_targets(checked)
@@ -151,8 +151,8 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. Series are joined to the rows of a DataFrame as in `fit`."""
         samples = X.index if isinstance(X, pd.DataFrame) else None
-        weights = in_sample_order(sample_weight, samples, "sample_weight")
-        return super().score(X, in_sample_order(y, samples, "y"), weights)
+        weights = joined_by_name(sample_weight, samples, "sample_weight")
+        return super().score(X, joined_by_name(y, samples, "y"), weights)
 
     def _predict(self, X: Any, new_cohort: bool | None) -> Prediction:
         check_is_fitted(self)

@@ -15,6 +15,7 @@
 #' @param groups Samples that count as one in the scores' intervals, such as those of one patient.
 #' @param min_overlap The least share of the model's features that `newdata` must have. By default
 #'   half.
+#' @param missing_values Numbers that mark a gap in `newdata`, besides those that the model knows.
 #' @param check_scale `FALSE` accepts values on another scale than the training data's, and a batch
 #'   that has shifted as a whole.
 #' @param ... Not used.
@@ -35,7 +36,8 @@
 #' @export
 predict.aslfnFit <- function(object, newdata, type = c("class", "prob", "details", "metrics"), ...,
                              new_cohort = NULL, label = NULL, positive = NULL, groups = NULL,
-                             report = NULL, assay = NULL, min_overlap = NULL, check_scale = NULL) {
+                             report = NULL, assay = NULL, min_overlap = NULL, check_scale = NULL,
+                             missing_values = NULL) {
     type <- if (missing(type) && !is.null(label)) "metrics" else match.arg(type)
     if (...length() > 0) {
         known <- setdiff(names(formals(predict.aslfnFit)), c("object", "..."))
@@ -56,7 +58,8 @@ predict.aslfnFit <- function(object, newdata, type = c("class", "prob", "details
             "predict", list(x = study),
             options = as_options(given(
                 new_cohort = new_cohort, positive = as.vector(positive),
-                report = report_path(report), min_overlap = min_overlap, check_scale = check_scale
+                report = report_path(report), min_overlap = min_overlap, check_scale = check_scale,
+                missing_values = missing_values
             )),
             annotations = as_annotations(label = label, groups = groups),
             model = object$model

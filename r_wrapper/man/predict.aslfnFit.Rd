@@ -16,7 +16,8 @@
   report = NULL,
   assay = NULL,
   min_overlap = NULL,
-  check_scale = NULL
+  check_scale = NULL,
+  missing_values = NULL
 )
 }
 \arguments{
@@ -49,6 +50,8 @@ half.}
 
 \item{check_scale}{\code{FALSE} accepts values on another scale than the training data's, and a batch
 that has shifted as a whole.}
+
+\item{missing_values}{Numbers that mark a gap in \code{newdata}, besides those that the model knows.}
 }
 \value{
 For \code{"class"} a named factor, and for \code{"prob"} a matrix of samples by classes. For

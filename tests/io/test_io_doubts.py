@@ -13,7 +13,7 @@ from click.testing import CliRunner
 import eelm_bio as eb
 from eelm_bio.cli import _options
 from eelm_bio.cli._console import Program
-from eelm_bio.cli._files import load_table
+from eelm_bio.cli._files import load
 
 SAMPLES = ["s1", "s2", "s3", "s4"]
 
@@ -107,7 +107,7 @@ def program():
 @click.argument("source", type=_options.PATH)
 @_options.reading
 def show(source, **options):
-    click.echo(load_table(source, options).samples.names)
+    click.echo(list(load(source, options).obs_names))
 
 
 def remedies(message):

@@ -67,7 +67,9 @@ class Study:
             warn(f"Samples with no value count as unlabelled: {listing(samples[empty])}.")
 
         design = Design.of(batches=batches, replicates=groups)
-        by_name, group_codes = np.argsort(samples, kind="stable"), np.empty(len(x), np.int64)
+        # Short names first, so that samples that are only numbered keep their order, from 0 or 1.
+        by_name = np.lexsort((samples, np.char.str_len(samples.astype(str))))
+        group_codes = np.empty(len(x), np.int64)
         group_codes[by_name] = by_appearance(
             by_name if design.replicates is None else design.replicates[by_name]
         )

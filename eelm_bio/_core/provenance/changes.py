@@ -1,1 +1,0 @@
-from . import fingerprint  # noqa: F401  # TEMPORARY re-export

@@ -1,1 +1,0 @@
-from .text.options import ReadOptions as ReadOptions  # TEMPORARY re-export
