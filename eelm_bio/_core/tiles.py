@@ -97,7 +97,7 @@ class Overview:
             chunks, task = matrix.to_delayed(), dask.delayed(_survey_tile, traverse=False)
             parts = dask.compute(*(task(chunks[ij], *arguments(*at)) for ij, *at in tiling))
         else:
-            tiling = Tiling.of(matrix)
+            tiling = Tiling.of(matrix, TILE_CELLS // 4)  # Small enough for any streaming budget.
             parts = [_survey_tile(stored_tile(matrix, *at), *arguments(*at)) for _, *at in tiling]
         if not parts:
             return cls(np.empty((0, 0)), np.nan, np.nan, False)

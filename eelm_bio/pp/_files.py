@@ -18,14 +18,14 @@ from eelm_bio._core.arrays import as_floats
 from eelm_bio._core.impute import Request
 from eelm_bio._core.impute.drivers.streaming import stream
 from eelm_bio._core.tiles import Tiling
+from eelm_bio._runtime.atomic import replacing
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.filled import layer_names, mask_name, provenance_of, savable_masks
 from eelm_bio._slots.imputation import annotations
 from eelm_bio._slots.lookup import check_anndata
 from eelm_bio._slots.values import remember
-from eelm_bio.io._paths import STORES, ending
+from eelm_bio.io._paths import STORES, check_ending, check_target, ending
 from eelm_bio.io._stores import store_writing
-from eelm_bio.io._target import check_ending, check_target, writing
 
 StorePath = str | os.PathLike[str]
 
@@ -190,7 +190,7 @@ def stream_to_file(
     """Write a copy of `source` that has the results too."""
     provenance = provenance_of(source, layer)
     matrix = provenance.matrix
-    with writing(output) as draft, store_writing(), ExitStack() as stack:
+    with replacing(output) as draft, store_writing(), ExitStack() as stack:
         is_zarr = ending(output) == ".zarr"
         root = (
             zarr.open_group(draft, mode="w")

@@ -36,6 +36,8 @@ def rinterface() -> Any:
 def _attempt() -> Any:
     base = rinterface().baseenv
     scope = base["new.env"](parent=base)
+    # S4 files each class under a package, and would make up one that it later fails to load.
+    scope[".packageName"] = ".GlobalEnv"
     for script in _SCRIPTS:
         base["sys.source"](str(Path(__file__).with_name(script)), scope)
     scope["register_methods"]()

@@ -41,7 +41,8 @@ class GapTable:
 
     @classmethod
     def of(cls, values: Floats, means: Floats, strata: Ints | None) -> Self:
-        model = fit_missingness(values, Design(strata))
+        """The features are in `content_order`."""
+        model = fit_missingness(values, Design(strata), shuffled=True)
         quantiles = np.quantile(means, np.linspace(0, 1, 2 * _BINS + 1))
         # An edge can be a feature's very mean, whose bin must not depend on rounding.
         edges, middles = quantiles[2:-1:2] + 1e-9 * np.ptp(means), quantiles[1::2]

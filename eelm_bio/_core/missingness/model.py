@@ -35,14 +35,19 @@ _NEGLIGIBLE = 0.05  # A chance of censoring that would hardly shift a gap.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def fit_missingness(values: Floats, design: Design | None = None) -> "Missingness":
-    """The model, whatever the gaps' kind. Some feature has a value."""
-    return _Survey.of(values, design).model(all_low=False)
+def fit_missingness(
+    values: Floats, design: Design | None = None, *, shuffled: bool = False
+) -> "Missingness":
+    """The model, whatever the gaps' kind. Some feature has a value.
+
+    It is fitted to some of the features: the first ones if they are `shuffled`.
+    """
+    return _Survey.of(values, design, shuffled).model(all_low=False)
 
 
 def find_censoring(values: Floats, design: Design, *, all_low: bool) -> "Missingness | None":
     """The model, or None where the gaps are MCAR. If `all_low`, every gap is left-censored."""
-    survey = _Survey.of(values, design)
+    survey = _Survey.of(values, design, shuffled=False)
     matters = all_low or survey.evidence.chance_of_censoring > _NEGLIGIBLE
     return survey.model(all_low=all_low) if matters and survey.data.gaps.any() else None
 
@@ -141,8 +146,8 @@ class _Survey:
     evidence: CensoringEvidence
 
     @classmethod
-    def of(cls, values: Floats, design: Design | None) -> Self:
-        sampler = _FeatureSampler(values, None if design is None else design.batches)
+    def of(cls, values: Floats, design: Design | None, shuffled: bool) -> Self:
+        sampler = _FeatureSampler(values, None if design is None else design.batches, shuffled)
         units, data, weights = sampler.draw(_FITTED_CELLS)
         factors, prediction = _after_em(
             FactorModel.start(data, weights), data, weights, _FIRST_ROUNDS
@@ -186,8 +191,9 @@ def _after_em(
 class _FeatureSampler:
     """Draws features from all over the matrix, in two strata: with gaps, and complete."""
 
-    def __init__(self, values: Floats, batches: Ints | None) -> None:
+    def __init__(self, values: Floats, batches: Ints | None, shuffled: bool) -> None:
         self._values, self.batches, missing = values, batches, np.isnan(values)
+        self._choose = _first if shuffled else _evenly
         # A blank lacks nearly every feature, which does not make them all worth a look.
         blank = have_few_values(missing.shape[1] - np.count_nonzero(missing, axis=1))
         has_gap, has_value = missing[~blank].any(axis=0), ~missing.all(axis=0)
@@ -200,7 +206,7 @@ class _FeatureSampler:
         incomplete = min(max(int(_INCOMPLETE_SHARE * count), count - complete), incomplete)
         sizes = incomplete, min(count - incomplete, complete)
         strata = list(zip(self._strata, sizes, strict=True))
-        chosen = np.concatenate([_evenly(stratum, size) for stratum, size in strata if size])
+        chosen = np.concatenate([self._choose(stratum, size) for stratum, size in strata if size])
         weights = np.repeat([len(stratum) / max(size, 1) for stratum, size in strata], sizes)
         values = self._values.T[chosen].T.astype(float, order="C")
 
@@ -212,6 +218,10 @@ class _FeatureSampler:
         values, weights = values[:, kept], weights[kept].astype(np.float32)
         units = units or _units(values, float(low), float(high), lows[kept][: incomplete or None])
         return units, units.measured(values, self.batches), weights / weights.mean()
+
+
+def _first(features: Ints, count: int) -> Ints:
+    return features[:count]
 
 
 def _evenly(features: Ints, count: int) -> Ints:
