@@ -303,21 +303,14 @@ class OrderTrend:
     prior_slopes: ClassVar[dict[str, float]] = {}
 
     trend: Floats  # On the working scale.
-    in_a_row: bool
 
     @classmethod
     def fit(cls, pool: Features, trend: Floats | None) -> Self:
-        if trend is not None:
-            return cls(trend, in_a_row=False)
-        return cls(order_trend(pool.residual, pool.sd, pooled=True), in_a_row=True)
+        return cls(order_trend(pool.residual, pool.sd, pooled=True) if trend is None else trend)
 
     def predictor(self, pool: Features, new: NewSamples | None, workers: Workers) -> Predictor:
-        if new is None:
-            trend = self.trend
-        elif self.in_a_row:
-            trend = order_trend(new.residual, pool.sd, pooled=False)
-        else:
-            trend = np.zeros_like(new.residual)
+        # A pool that is only part of the matrix still has its features in their order.
+        trend = self.trend if new is None else order_trend(new.residual, pool.sd, pooled=False)
 
         def predict(query: Query) -> MemberPrediction:
             rows = query.cells[0]
