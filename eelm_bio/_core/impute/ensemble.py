@@ -164,15 +164,17 @@ class Ensemble:
         answers = Answers.joined(parts)
         return self.fitted_to(answers, truth, features.importance()[rows]) if len(rows) else self
 
-    def fitted_to(self, answers: Answers, truth: Floats, importance: Floats) -> Self:
-        """Likewise, from the members' answers."""
+    def fitted_to(
+        self, answers: Answers, truth: Floats, importance: Floats, *, signed: bool = False
+    ) -> Self:
+        """Likewise, from the members' answers. If `signed`, a weight may be negative."""
         known = ~np.isnan(_mixed(self.weights, answers.values))
         if not known.any():
             return self
         answers, weights = answers[known], self.weights
         z = (truth[known] - answers.feature_mean) / answers.feature_sd
         if len(weights) > 1:
-            weights = _member_weights(answers.values, z, importance[known] ** 2, weights)
+            weights = _member_weights(answers.values, z, importance[known] ** 2, weights, signed)
         mixed = _mixed(weights, answers.values)
         evidence = answers.evidence | self._general_evidence(mixed, answers.feature_sd)
         return replace(
@@ -249,9 +251,10 @@ _OUTLYING_ERROR = 300.0  # Trial. A squared error this many times the median cou
 
 
 def _member_weights(
-    predictions: Named, truth: Floats, importance: Floats, prior: dict[str, float]
+    predictions: Named, truth: Floats, importance: Floats, prior: dict[str, float], signed: bool
 ) -> dict[str, float]:
-    """Robust non-negative least squares, shrunk toward the `prior` weights."""
+    """Robust least squares, shrunk toward the `prior` weights; non-negative unless `signed`."""
+    solve = np.linalg.solve if signed else _non_negative
     members = np.array([predictions[name] for name in prior])
     weights = expected = np.array(list(prior.values()))
     for _ in range(2):
@@ -260,7 +263,7 @@ def _member_weights(
         counted = importance / (1 + error / (_OUTLYING_ERROR * np.median(error) + 1e-20))
         ridge = _PRIOR_CELLS * (np.mean(squares * counted) + 1e-12)
         gram = (members * counted) @ members.T + ridge * np.eye(len(members))
-        weights = _non_negative(gram, members @ (truth * counted) + ridge * expected)
+        weights = solve(gram, members @ (truth * counted) + ridge * expected)
     return dict(zip(prior, weights.tolist(), strict=True))
 
 

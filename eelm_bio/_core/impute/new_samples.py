@@ -126,7 +126,10 @@ def _calibrated(
     if len(truth) < MIN_CELLS:
         return ensemble, 1, truth[:0]
     # So few cells can set the size of the error bars, but not what the size depends on.
-    own = replace(ensemble, weights=ensemble.fitted_to(answers, truth, importance).weights)
+    # Neighbours that the sample lacks draw the kernel ELM toward the first fill, and a negative
+    # weight on that takes it back.
+    weights = ensemble.fitted_to(answers, truth, importance, signed=True).weights
+    own = replace(ensemble, weights=weights)
     mean, sd, _ = own.mix(answers, np.zeros(len(truth)))
     return own, conformal_factor(np.abs(mean - truth) / sd), mean - truth
 
