@@ -1,6 +1,5 @@
 """Which samples or features to use: `mask_obs`, `mask_var` and the filter by valid values."""
 
-from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -12,12 +11,6 @@ from eelm_bio._runtime.messages import check_choice, option, term
 # Readers set these boolean fields. Such rows are no features of the organism.
 FLAGS = ("decoy", "contaminant")
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-def unflagged(fields: Mapping[str, np.ndarray], count: int) -> Bools:
-    """The features to use by default."""
-    flags = [fields[name] for name in FLAGS if name in fields and fields[name].dtype == bool]
-    return as_selection(~np.any([np.zeros(count, bool), *flags], axis=0), count, "var")
 
 
 def as_selection(given: Any, count: int, axis: str, *, is_column: bool = False) -> Bools:

@@ -39,13 +39,8 @@ def measured_values(
     return value_type.with_gaps(values), value_type
 
 
-def entry(value_type: ValueType) -> dict[str, Any]:
-    """What `remember` adds to `uns`, for a tool that writes all its slots at once."""
-    return {KEY: {"format_version": FORMAT_VERSION, **(value_type.record or {})}}
-
-
 def remember(adata: Any, value_type: ValueType) -> None:
-    adata.uns.update(entry(value_type))
+    adata.uns[KEY] = {"format_version": FORMAT_VERSION, **(value_type.record or {})}
 
 
 def declare(adata: Any, scale: str) -> bool:

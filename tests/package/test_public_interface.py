@@ -1,5 +1,6 @@
 """Rules that hold for every public name."""
 
+import ast
 import inspect
 import re
 import subprocess
@@ -151,3 +152,20 @@ def test_the_array_cores_load_no_containers_or_plots():
 def test_the_citation_names_this_version():
     citation = (Path(__file__).parents[2] / "CITATION.cff").read_text(encoding="utf-8")
     assert f"\nversion: {eb.__version__}\n" in citation
+
+
+def test_no_message_spells_an_argument_by_itself():
+    """The shell and R could not spell it their way. `_runtime.messages.option` does."""
+    arguments = {each for name in PUBLIC for each in parameters(name)} - {"sep"}  # Excel's "sep=".
+    spelt = re.compile(rf"\b({'|'.join(arguments)})=")
+    found = []
+    for path in Path(eb.__file__).parent.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        texts = (node for node in nodes if isinstance(node, ast.Constant))
+        found += [
+            (path.name, node.lineno)
+            for node in texts
+            if id(node) not in docstrings and spelt.search(str(node.value))
+        ]
+    assert found == []

@@ -23,10 +23,6 @@ class Imputation:
     sd: Any
     report: dict[str, Any]
 
-    def test_weights(self) -> Floats:
-        """Weights for limma. Any weight above 0 on a filled cell inflates false positives."""
-        return (~self.filled).astype(np.float64)
-
 
 def cell_type(dtype: Any) -> np.dtype[np.void]:
     return np.dtype([("sample", np.int32), ("feature", np.int32), ("value", dtype), ("sd", dtype)])
