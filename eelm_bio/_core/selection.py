@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Ints
-from eelm_bio._runtime.messages import check_choice, option, term
+from eelm_bio._runtime.messages import check_choice, listing, option, term
 
 # Readers set these boolean fields. Such rows are no features of the organism.
 FLAGS = ("decoy", "contaminant")
@@ -17,14 +17,23 @@ def as_selection(given: Any, count: int, axis: str, *, is_column: bool = False) 
     """`axis` is "obs" or "var". A column may spell its answers as a sample sheet does."""
     mask, item = np.asarray(given), "sample" if axis == "obs" else "feature"
     if mask.dtype != bool and is_column:
-        words = (str(each).strip().lower().removesuffix(".0") for each in mask.tolist())
-        mask = np.array([_WORDS.get(word) for word in words])
+        cells = mask.tolist()
+        words = (str(each).strip().lower().removesuffix(".0") for each in cells)
+        answers = [_WORDS.get(word) for word in words]
+        if unclear := {
+            str(cell) for cell, said in zip(cells, answers, strict=True) if said is None
+        }:
+            raise ValueError(
+                f"The column in {option(f'mask_{axis}')} must say TRUE or FALSE for each {item}, "
+                f"but has {listing(sorted(unclear))}. Fill in or mend those cells."
+            )
+        mask = np.array(answers, bool)
     elif mask.dtype == object:  # pandas' nullable booleans.
         mask = np.array(mask.tolist())
     if mask.dtype != bool or mask.shape != (count,):
         raise ValueError(
             f"{option(f'mask_{axis}')} must be {term('True')} or {term('False')} for each of the "
-            f"{count} {item}s, or name such a column of {axis}. "
+            f"{count} {item}s, or name such a column of {term(axis)}. "
             f"Got {np.asarray(given).dtype} of shape {mask.shape}."
         )
     if count and not mask.any():

@@ -1,7 +1,7 @@
 """What the numbers in a matrix are: their scale, and which of them mark a gap.
 
 Every tool takes this from one `ValueType`. The user's word comes first. Then comes what a reader
-or an earlier tool recorded, so long as the values allow it. Otherwise the bulk of the values
+or an earlier tool recorded of this very matrix. Otherwise the bulk of the values
 decides: their percentiles and shares, never a single cell. What the bulk cannot decide is kept as
 a doubt, and a tool whose answer would depend on it asks.
 """
@@ -50,7 +50,9 @@ class ValueType:
     offset: float = 0.0
     """Added before a log is taken, where zeros are measurements. For counts it is one count."""
     doubt: str = ""
-    """"scale" or "zeros" if the data left that open. The fields then hold the safer reading."""
+    """What the data left open: "scale", "zeros" or nothing. The fields hold the safer reading."""
+    zeros_in_doubt: bool = False
+    """Whether many zeros could be gaps, for either reason."""
     record: Mapping[str, Any] | None = None
     """What later tools may rely on. A `scale` that the user chose for one call is no part of it."""
 
@@ -72,18 +74,19 @@ class ValueType:
         An empty `missing_values` says that there are none to find.
         """
         check_choice("scale", scale, SCALES)
-        named, record = as_markers(missing_values), record or {}
-        search = np.size(missing_values) > 0
+        named, search = as_markers(missing_values), np.size(missing_values) > 0
         overview = Overview.of(matrix, samples, features, named)
         bulk = _Bulk(overview)
-        if search and bool(record.get("signed")) == bulk.signed:  # Centring turns 0 into a value.
-            named = (*named, *as_markers(record.get("markers", ())))
+        record = record if record and bulk.is_described_by(record) else {}
+        if search:
+            known = as_markers(record.get("markers", ()))
+            named = (*named, *(marker for marker in known if marker or scale != "counts"))
         if 0 in named and bulk.zeros:
             bulk = _Bulk(overview, zeros_are_gaps=True)
 
         judged, doubt = bulk.scale()
         recorded = str(record.get("scale"))
-        if holds := bulk.allows(recorded):
+        if bulk.allows(recorded):
             judged, doubt = recorded, ""
         if scale != "auto":
             bulk.check(scale)
@@ -91,7 +94,7 @@ class ValueType:
         # Filling intensities as they are does not make their zeros measurements, nor does taking
         # the logs of counts make theirs gaps.
         zeros = bulk.role_of_zeros(chosen if chosen == "counts" or doubt else judged)
-        if zeros == "either" and (scale == "log" or holds):
+        if zeros == "either" and chosen == "log" and "log" in (scale, recorded):
             zeros = "gaps"
 
         found = [*bulk.far_markers, *[0.0] * (zeros == "gaps")] if search else []
@@ -103,12 +106,13 @@ class ValueType:
                 f"To say so yourself: {option('missing_values', found[0])}."
             )
         markers = tuple(sorted({*named, *found}))
-        facts = {"markers": np.array(markers, float), "signed": bulk.signed}
+        facts = {"markers": np.array(markers, float), **bulk.description}
         facts |= {} if doubt or zeros == "either" else {"scale": judged}
-        if zeros == "either" and search and bulk.zeros >= _STRAY:
-            doubt = doubt or "zeros"
+        many_zeros = search and bulk.zeros >= _STRAY
+        doubt = doubt or "zeros" * (many_zeros and zeros == "either")
+        doubt = doubt if scale == "auto" else ""
         offset = bulk.offset(chosen, zeros_are_values=0 not in markers)
-        return cls(chosen, markers, offset, doubt if scale == "auto" else "", facts)
+        return cls(chosen, markers, offset, doubt, bool(doubt and many_zeros), facts)
 
     def require_certainty(self) -> None:
         """Stop, and say what to pass, if the data left something open."""
@@ -119,9 +123,10 @@ class ValueType:
                 f"intensities or ratios, or {option('scale', 'proportions')} for beta values."
             )
         if self.doubt == "zeros":
+            as_values = "counts" if self.scale == "log" else self.scale
             raise ValueError(
                 "The values do not show whether their zeros are measurements, as in TPM, or gaps, "
-                f"as in scaled intensities. Pass {option('scale', 'counts')} if they are "
+                f"as in scaled intensities. Pass {option('scale', as_values)} if they are "
                 f"measurements, or {option('missing_values', 0)} if they are gaps."
             )
 
@@ -208,6 +213,18 @@ class _Bulk:
         low_as_ratios = self.median < 2 * _NEAR_ONE and self._is_skewed
         return self.within_unit or (low_as_ratios and self._noise_slope > _MULTIPLICATIVE)
 
+    @property
+    def description(self) -> dict[str, Any]:
+        return {"signed": self.signed, "percentiles": np.array([self.median, self.high])}
+
+    def is_described_by(self, record: Mapping[str, Any]) -> bool:
+        """Whether it is of this matrix, and not of another layer or of the values before a
+        transform. Normalising and most subsets move the percentiles less than twofold."""
+        if "percentiles" not in record:
+            return True
+        ratios = self.description["percentiles"] / np.ravel(record["percentiles"])
+        return bool(record.get("signed")) == self.signed and bool(all(abs(np.log2(ratios)) < 1))
+
     def allows(self, recorded: str) -> bool:
         """Whether the values may still be on that scale. Users transform them without a word."""
         judged, doubt = self.scale()
@@ -237,7 +254,10 @@ class _Bulk:
             return "values"
         logs = np.minimum(self._few_cells, _LARGEST_LOGARITHM)
         counted = (self._ratios_repeat(np.expm1(logs * np.log(base))) for base in (2, np.e, 10))
-        return "values" if any(counted) else "gaps"
+        if any(counted):
+            return "values"
+        # Logs of single cells' counts are mostly zeros, and lie nearer to those than they spread.
+        return "either" if self.zeros > 0.5 and self.low < self.high - self.low else "gaps"
 
     def offset(self, scale: str, zeros_are_values: bool) -> float:
         if scale == "counts" or (scale == "log" and zeros_are_values and self._are_counts):

@@ -18,8 +18,9 @@ from matplotlib.axes import Axes
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.design import Design
+from eelm_bio._core.differential.table import Answer
 from eelm_bio._core.differential.terms import is_slope
-from eelm_bio._core.qc import SampleQC, judge_samples
+from eelm_bio._core.qc import SampleQC
 from eelm_bio._core.samples import (
     Components,
     distances,
@@ -58,8 +59,7 @@ _UNITS = {"log": "log2 value", "counts": "log2 count", "proportions": "transform
 
 def write_study(
     path: str | os.PathLike[str],
-    table: pd.DataFrame,
-    tested: Floats,
+    answer: Answer,
     samples: pd.DataFrame,
     *,
     title: str | None = None,
@@ -67,13 +67,13 @@ def write_study(
     gene_symbols: str | bool | None = None,
     alpha: float = ALPHA,
 ) -> None:
-    """Report on `table`, which `tl.differential_test` made from the values `tested`.
+    """Report on what `tl.differential_test` found.
 
-    These have NaN at gaps and at all that was left out. `samples` describes their rows, and the
-    lines of `read` say where they came from.
+    `samples` describes all samples, and the lines of `read` say where they came from.
     """
+    table, tested = answer.table, answer.tested
     settings, contrasts = table.attrs, split_contrasts(table, alpha)
-    study = Samples.of(tested, samples, settings)
+    study = Samples.of(answer, samples, settings)
     scale, measured = settings.get("scale"), study.measured
     pictures = _overview(study, settings.get("batch_key"), _UNITS.get(scale, "value"))
     if len(top := _strongest(contrasts, gene_symbols)) > 1:
@@ -122,8 +122,8 @@ class Samples:
     """The continuous column that was tested, which also orders the samples."""
 
     @classmethod
-    def of(cls, tested: Floats, sheet: pd.DataFrame, settings: Mapping[str, Any]) -> Self:
-        used = np.isfinite(tested).any(axis=1)
+    def of(cls, answer: Answer, sheet: pd.DataFrame, settings: Mapping[str, Any]) -> Self:
+        tested, used = answer.tested, answer.used
         groupby, replicate_key = settings.get("groupby"), settings.get("replicate_key")
         sloped = groupby is not None and not settings["reference"] and is_slope(sheet[groupby])
         codes, groups = group_codes(_groups(sheet[used], None if sloped else groupby, settings))
@@ -139,7 +139,7 @@ class Samples:
             sheet,
             codes,
             groups,
-            judge_samples(values, groups=codes, units=units),
+            SampleQC(**{name: figures[order] for name, figures in vars(answer.qc).items()}),
             between,
             likelier_groups(between, codes, units),
             [*map(str, left_out)],

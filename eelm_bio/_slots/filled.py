@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats
 from eelm_bio._core.provenance import (
     KEPT,
     FillRecord,
@@ -116,15 +116,20 @@ def check_mask_is_kept(adata: AnnData, layer: str | None) -> None:
             for at, table in tables.items()
             if name in table.columns
         }
-        filled = np.asarray(counts.get("var", np.ones(len(adata.var.index)))) > 0
-        n_gaps = _count_gaps(stored_matrix(adata, layer), _markers_of(adata, key))[filled].sum()
-        # A subset of the unfilled matrix has fewer gaps than were counted, but not next to none.
-        if n_gaps < _FEW_GAPS * min(each.sum() for each in counts.values()):
+        had_fills = [
+            np.asarray(counts.get(at, np.ones(len(table.index)))) > 0
+            for at, table in tables.items()
+        ]
+        n_gaps = _count_gaps(stored_matrix(adata, layer), _markers_of(adata, key), *had_fills)
+        # A subset of the unfilled matrix has fewer gaps than were counted. That is likely only
+        # where it is known which features were filled, or that this `var` is older than the fill.
+        share = _FEW_GAPS if "var" in counts or report_of(adata, key) else 1
+        if n_gaps < share * min(each.sum() for each in counts.values()):
             raise ValueError(
                 f"The column {name!r} shows that gaps in these data were filled, but the mask "
                 f"{mask_name(key)!r} is gone, so the fills would count as measurements. Use the "
-                "object that was filled, or the data with their gaps. To count all values as "
-                f"measured, delete that column from {' and '.join(map(term, counts))}."
+                "object that was filled, or the data with their gaps. If this matrix holds no "
+                f"fills, delete that column from {' and '.join(map(term, counts))}."
             )
 
 
@@ -134,13 +139,15 @@ def _markers_of(adata: AnnData, key: str) -> Floats:
     return np.append(FillRecord(None, None, report_of(adata, key)).markers, found)
 
 
-def _count_gaps(matrix: Any, markers: Floats) -> Ints:
-    """Per feature. One with no value at all is never filled, and has none that count."""
-    counts = np.zeros(matrix.shape[1], int)
+def _count_gaps(matrix: Any, markers: Floats, rows: Bools, columns: Bools) -> int:
+    """In these samples and features. A feature with no value is never filled, and has none."""
+    counts, has_value = np.zeros(len(columns), int), np.zeros(len(columns), bool)
     for _, samples, features in Tiling.of(matrix):
         tile = dense_tile(matrix, samples, features)
-        counts[features] += np.sum(np.isnan(tile) | np.isin(tile, markers.astype(tile.dtype)), 0)
-    return np.where(counts < matrix.shape[0], counts, 0)
+        gaps = np.isnan(tile) | np.isin(tile, markers.astype(tile.dtype))
+        counts[features] += gaps[rows[samples]].sum(axis=0)
+        has_value[features] |= ~gaps.all(axis=0)
+    return int(counts[columns & has_value].sum())
 
 
 def filled_in(adata: AnnData, layer: str | None) -> Bools:
@@ -270,4 +277,5 @@ def restore_fill(
     if sd is not None:
         adata.layers[sd_name(key)] = sd
     notes = {"checksum": str(checksum(dense_matrix(adata, None)[mask]))}
+    adata.var[count_name(key)] = mask.sum(axis=0)  # It outlasts the layers, to show their loss.
     adata.uns[key] = {"n_kept": 0 if verified else int(mask.sum()), "provenance": notes}

@@ -1,9 +1,9 @@
 """`uns["eelm_values"]`: what a reader or an earlier tool knew of the numbers in an AnnData.
 
 A tool calls `measured_values`, or `value_type_of` if it reads the matrix by itself. One that
-changes the AnnData then calls `remember`. One whose answer would depend on a doubt calls the
-type's `require_certainty`: the test and normalising always, and the fill if the doubt is about
-zeros and there is nothing else to fill. The classifier and the plots go on with the safer reading.
+changes the values or fills them then calls `remember`. One whose answer would depend on a doubt
+calls the type's `require_certainty`: the test and normalising always, the fill and the filter if
+the zeros are in doubt. The classifier and the plots go on with the safer reading.
 """
 
 from collections.abc import Mapping

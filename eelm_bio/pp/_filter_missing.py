@@ -10,7 +10,7 @@ from eelm_bio._core.differential.terms import is_slope
 from eelm_bio._core.selection import with_enough_values
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.lookup import check_anndata, column, copied
-from eelm_bio._slots.values import measured_values, remember
+from eelm_bio._slots.values import measured_values
 
 
 def filter_missing(
@@ -73,7 +73,7 @@ def filter_missing(
         groupby = None
     groups = None if groupby is None else label_codes(adata.obs[groupby])
     values, value_type = measured_values(adata, layer, scale=scale, missing_values=missing_values)
-    if value_type.doubt == "zeros":
+    if value_type.zeros_in_doubt:
         value_type.require_certainty()
     kept = with_enough_values(np.isfinite(values), groups, min_valid, mode)
 
@@ -85,5 +85,4 @@ def filter_missing(
         {} if groupby is None else {"groupby": groupby}
     )
     adata.uns["filter_missing"] = rule | {"n_before": len(kept), "n_removed": int(np.sum(~kept))}
-    remember(adata, value_type)
     return adata if copy else None

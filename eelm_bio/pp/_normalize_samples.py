@@ -7,6 +7,7 @@ from anndata import AnnData
 from scipy.sparse import issparse
 
 from eelm_bio._core.differential.normalize import normalized
+from eelm_bio._core.values import as_markers
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.filled import filled_in
 from eelm_bio._slots.lookup import (
@@ -101,5 +102,6 @@ def normalize_samples(
         adata.layers[layer] = result
     adata.obs["loading"] = offsets
     adata.uns["normalize_samples"] = {"scale": value_type.scale}
-    remember(adata, value_type)
+    if not as_markers(missing_values):  # Those were named for this step, and stay in the matrix.
+        remember(adata, value_type)
     return adata if copy else None

@@ -172,7 +172,7 @@ def differential_test(
         features=background,
     )
     value_type.require_certainty()
-    table, tested = answer(
+    found = answer(
         question,
         values,
         value_type,
@@ -182,12 +182,13 @@ def differential_test(
         background=background,
         reported=reported,
     )
+    table = found.table
     table.attrs["layer"] = layer
     table.attrs["steps"][:0] = _earlier_steps(adata)
     if report is not None:
         from eelm_bio._report.study import write_study
 
-        write_study(report, table, tested, samples, title=title, read=notes)
+        write_study(report, found, samples, title=title, read=notes)
     return table
 
 

@@ -89,6 +89,8 @@ def test_the_order_of_samples_features_and_groups(adata, form):
     assert_same(results(shuffled, **FIRST_PAIR, covariates="sex").loc[adata.var_names], expected)
     mirrored = results(adata, "group", contrasts=[("day 2", "day 10")], covariates="sex")
     assert_same(mirrored.assign(effect=-mirrored["effect"]), expected, RESULTS[:4])
+    averaged = (results(each, **FIRST_PAIR, replicate_key="unit") for each in (shuffled, adata))
+    assert_same(*(table.loc[adata.var_names] for table in averaged))
 
 
 def test_the_unit_and_the_marker_of_gaps(adata):
@@ -130,3 +132,20 @@ def test_one_more_gap_changes_little(adata, complete):
     after = results(adata, **FIRST_PAIR)
     assert n_changed_calls(before, after) <= 1
     assert np.nanquantile(np.abs(np.log(after["pvalue"] / before["pvalue"])), 0.9) < 0.1
+
+
+def test_pairs_as_batches_and_as_units():
+    adata = random_study(0)
+    adata.obs["side"] = adata.obs["plex"]
+    assert_same(
+        results(adata, "side", replicate_key="unit"), results(adata, "side", batch_key="unit")
+    )
+
+
+def test_a_sample_that_the_fill_leaves_out_is_named_by_the_test():
+    adata = random_study(1)
+    adata.X[2] = np.random.default_rng(0).permutation(adata.X[2])
+    eb.pp.filter_missing(adata, 1)
+    eb.pp.eelm_impute(adata)
+    assert results(adata, "group").attrs["steps"][1].endswith("were kept: 's2'.")
+    assert adata.uns["eelm"]["n_failed_qc"] == 1

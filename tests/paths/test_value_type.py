@@ -120,11 +120,11 @@ def test_zeros_among_small_values_are_asked_about_and_both_answers_work():
     assert (as_values["n_group"] + as_values["n_reference"] == adata.n_obs).all()
 
 
-def test_a_record_decides_where_the_values_allow_it():
-    adata = ad.AnnData(np.exp2(random_study(0).X))
+def test_a_record_settles_a_doubt_until_the_values_change():
+    adata = ad.AnnData(np.exp2(random_study(0).X) / 1e6)
     assert not declare(adata, "proportions")
     assert declare(adata, "log")
-    adata.X = np.nan_to_num(adata.X) / 1e6
+    adata.X = np.nan_to_num(adata.X) * 1.3
     found = value_type_of(adata, None, quiet=True)
     assert (found.scale, found.markers, found.doubt) == ("log", (0,), "")
     adata.X = np.log2(1e6 * adata.X + 1)
@@ -132,15 +132,48 @@ def test_a_record_decides_where_the_values_allow_it():
     assert not declare(adata, "log")
 
 
-def test_a_named_marker_is_remembered_until_centring_makes_it_a_value(tmp_path):
+@pytest.mark.filterwarnings("ignore:.*(taken as gaps|no value)")
+@pytest.mark.parametrize("tool", [eb.pp.eelm_impute, eb.pp.normalize_samples, eb.pp.filter_missing])
+def test_a_record_says_nothing_of_other_layers_or_of_transformed_values(tool):
+    raw = np.nan_to_num(np.exp2(random_study(0).X))
+    raw, reads = raw[:12, :1000], counts(0, 12, 1000, 2)
+    small = ratios(0, 0.3) * np.exp2(np.random.default_rng(1).normal(1, 1.5, 1000))
+    small = np.r_[small, small[:2] * 1.1]
+    m_values = np.log2(betas(0) / (1 - betas(0)))
+    for first, then in (raw, reads), (reads, raw), (m_values, betas(0)), (small, np.log1p(small)):
+        adata = ad.AnnData(first.copy(), layers={"then": then})
+        tool(adata)
+        found = value_type_of(adata, "then", quiet=True)
+        assert (found.scale, found.markers, found.doubt) == verdict(adata.layers["then"])
+
+
+def test_only_the_markers_of_a_fill_are_remembered(tmp_path):
     adata = random_study(0)
     adata.X = np.nan_to_num(adata.X, nan=21)
-    eb.pp.filter_missing(adata, missing_values=[21, 0])
+    eb.pp.filter_missing(adata, missing_values=21)
+    eb.pp.normalize_samples(adata, missing_values=21)
+    assert value_type_of(adata, None).markers == ()
+    eb.pp.eelm_impute(adata, missing_values=[21, 0])
     adata.write_h5ad(tmp_path / "a.h5ad")
     adata = ad.read_h5ad(tmp_path / "a.h5ad")
     assert value_type_of(adata, None).markers == (0, 21)
+    assert value_type_of(adata, None, scale="counts").markers == (21,)
     adata.X -= np.median(adata.X, axis=0)
     assert value_type_of(adata, None).markers == ()
+
+
+def test_one_gap_does_not_settle_what_the_zeros_are():
+    corrected = np.maximum(
+        counts(0, 60, 500, -1) - np.random.default_rng(0).random((60, 500)) / 5, 0
+    )
+    cells = np.log1p(corrected / corrected.sum(axis=1, keepdims=True) * 1e4)
+    for x, scale in (cells, "linear"), (np.nan_to_num(np.exp2(random_study(0).X)) / 1e6, "counts"):
+        x[0, 0] = np.nan
+        adata = ad.AnnData(x)
+        with pytest.raises(ValueError, match=f"scale='{scale}' if they are measurements"):
+            eb.pp.eelm_impute(adata)
+        eb.pp.eelm_impute(adata, scale=scale)
+        assert adata.uns["eelm"]["n_filled"] == 1
 
 
 def test_a_later_record_is_refused():

@@ -249,3 +249,18 @@ def test_the_user_can_declare_fills_measured():
     del deleted.layers["eelm_mask"], lost.obs["eelm_n_filled"], lost.var["eelm_n_filled"]
     for adata in deleted, lost:
         assert not np.isnan(slots.measured_matrix(adata, None)).any()
+
+
+@pytest.mark.parametrize(
+    "options", [{"mask_obs": np.arange(12) > 1}, {"mask_var": np.arange(120) > 30}]
+)
+@pytest.mark.parametrize("lose", [through_raw, without_layers])
+def test_gaps_that_were_not_filled_hide_no_lost_mask(options, lose):
+    with pytest.raises(ValueError, match="is gone"):
+        slots.measured_matrix(lose(with_x(np.copy, **options)), None)
+
+
+def test_fills_that_came_from_a_table_are_missed_too(tmp_path):
+    eb.io.write(imputed(X.copy()), tmp_path / "t.csv", quiet=True)
+    with pytest.raises(ValueError, match="is gone"):
+        slots.measured_matrix(through_raw(eb.io.read(tmp_path / "t.csv", quiet=True)), None)

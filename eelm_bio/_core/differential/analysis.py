@@ -18,6 +18,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.design import Contrast, Design
 from eelm_bio._core.order import content_order
+from eelm_bio._core.qc import SampleQC, judge_samples
 from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.memory import require_memory
 
@@ -31,6 +32,7 @@ from .replicates import averagings
 
 _COPIES = 9
 _CONFIDENCE = 0.95
+_JUDGED_FEATURES = 400
 _TINY, _NO_EFFECT = np.finfo(float).tiny, 1e-6
 _GAPPY = 0.05  # From this share of gaps on, the allowances for data with gaps apply in full.
 # A feature that one group lacks is taken to lie, there, as low as this quantile of all values.
@@ -58,6 +60,8 @@ class Analysis:
     tested: Floats
     """The values on the tested scale, less the offsets."""
     differences: list[Differences]
+    qc: SampleQC
+    """Samples that fail it stay in the test, since leaving data out is the analyst's to decide."""
     groups_weighted: bool
     """Whether a group was weighted down for its noise."""
     prioritized: bool
@@ -84,6 +88,10 @@ def analyse(
         for each in contrasts
     ]
 
+    averaged = [] if design.replicates is None else list(averagings(design, contrasts))
+    if averaged and all(each.within for each in averaged):  # Then the units are batches.
+        design = replace(design, strata=design.replicates)
+
     offsets, added_variance = None, 0.0
     if normalized and not normalize.why_no_offsets(values, value_type):
         estimate = normalize.estimate_offsets(values, value_type, design)
@@ -95,14 +103,11 @@ def analyse(
     gappiness = min(1.0, gaps[gaps < 1].mean() / _GAPPY)
     noise = _Noise(value_type.scale in ("counts", "proportions"), gappiness, added_variance)
 
-    parts = [(tested, least, design, contrasts)]
-    if design.replicates is not None:
-        parts = [
-            (*each.apply(tested, least), each.design, each.contrasts)
-            for each in averagings(design, contrasts)
-        ]
+    parts = [(*each.apply(tested, least), each.design, each.contrasts) for each in averaged]
     differences, groups_weighted = [], False
-    for part, part_least, its_design, its_contrasts in parts:
+    for part, part_least, its_design, its_contrasts in parts or [
+        (tested, least, design, contrasts)
+    ]:
         present = ~np.isnan(part).all(axis=0)
         if not present.all():
             part = part.compress(present, axis=1)
@@ -113,11 +118,19 @@ def analyse(
             found = _differences(fit, at, contrast, min_effect, prioritize * gappiness)
             differences.append(_placed(found, features[present], len(features)))
 
-    back = np.argsort(samples)
+    back, n_measured = np.argsort(samples), np.count_nonzero(~np.isnan(tested), axis=1)
+    original = design.take(back)
+    qc = judge_samples(
+        tested[back, :_JUDGED_FEATURES],
+        n_measured=n_measured[back],
+        groups=original.groups,
+        units=original.replicates,
+    )
     return Analysis(
         None if offsets is None else offsets[back],
         tested[back].take(np.argsort(features), axis=1),
         differences,
+        qc,
         groups_weighted,
         bool(prioritize and gappiness),
     )

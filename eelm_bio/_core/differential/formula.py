@@ -40,14 +40,22 @@ class FormulaModel:
             used = pd.DataFrame(
                 {name: _variable(samples, name) for name in sorted(names)}, range(len(samples))
             )
-            matrix = model_matrix(formula, used, context=_CONTEXT, na_action="raise")
+            with np.errstate(all="ignore"):
+                matrix = model_matrix(formula, used, context=_CONTEXT, na_action="ignore")
         except FormulaicError as error:
             raise ValueError(
                 f"{option('design', text)} is no formula for these samples: "
                 f"{str(error).splitlines()[0]} An example is "
                 "'~ genotype * treatment + `body weight`'."
             ) from None
-        return cls(used, matrix.model_spec, matrix.to_numpy(float))
+        values = matrix.to_numpy(float)
+        if (undefined := ~np.isfinite(values)).any():
+            raise ValueError(
+                f"In the design, {listing(matrix.columns[undefined.any(axis=0)])} has no finite "
+                f"value for {listing(samples.index[undefined.any(axis=1)])}, as after a log of 0. "
+                "Change the formula, or leave those samples out."
+            )
+        return cls(used, matrix.model_spec, values)
 
     @property
     def terms(self) -> list[Term]:

@@ -87,7 +87,10 @@ class Question:
 
 
 def as_names(given: str | Sequence[str] | None) -> list[str]:
-    return [] if given is None else [given] if isinstance(given, str) else [*dict.fromkeys(given)]
+    names = [] if given is None else [given] if np.isscalar(given) else [*dict.fromkeys(given)]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"Columns and coefficients go by their names, not by {given!r}.")
+    return list(map(str, names))
 
 
 Test = tuple[Design, list[Contrast]]
@@ -255,6 +258,8 @@ class _Groups:
                 np.isscalar(name) and name == level
             ):
                 return at
+        if isinstance(name, bool) and str(name).upper() in self.names:  # As a sheet spells it.
+            return self.names.index(str(name).upper())
         raise ValueError(f"There is no group {name!r}: {self}")
 
     def _replicated(self) -> list[int]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.design import Contrast, Design, crossed
+from eelm_bio._core.design import Contrast, Design, crossed, label_codes
 from eelm_bio._runtime.messages import option
 
 from .linear import LinearModel, membership
@@ -50,12 +50,15 @@ class Averaging:
     members: csr_array
     design: Design
     contrasts: list[Contrast]
+    within: bool
+    """Whether each unit is compared with itself."""
 
     @classmethod
     def of(
         cls, design: Design, contrasts: Sequence[Contrast], rows: Bools, sets: Ints, within: bool
     ) -> Self:
-        """`sets` has a code for each of the samples in `rows`. `within` blocks on the unit."""
+        """`sets` has a code for each of the samples in `rows`."""
+        sets = label_codes(sets)  # The rows keep the samples' order, whatever the units' names.
         part, in_set, sizes = design.take(rows), membership(sets), np.bincount(sets)[:, None]
         members = in_set @ membership(np.arange(len(rows)))[np.flatnonzero(rows)]
         first = part.take(np.unique(sets, return_index=True)[1])
@@ -72,7 +75,7 @@ class Averaging:
             each if each.sides is None else replace(each, sides=(members @ each.sides.T == sizes).T)
             for each in contrasts
         ]
-        return cls(members, Design(batches, groups, matrix=matrix, strata=strata), averaged)
+        return cls(members, Design(batches, groups, matrix=matrix, strata=strata), averaged, within)
 
     def apply(self, values: Floats, variances: Floats | None) -> tuple[Floats, Floats | None]:
         """The means of the measured values, and the variances of those means."""

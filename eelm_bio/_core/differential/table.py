@@ -1,6 +1,7 @@
 """Answer a question with a table that has a row for each contrast and feature."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from eelm_bio._core.arrays import Bools, Floats
 from eelm_bio._core.design import Contrast
-from eelm_bio._core.qc import are_empty
+from eelm_bio._core.qc import SampleQC, are_empty
 from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.memory import require_memory
 from eelm_bio._runtime.messages import listing, option, warn
@@ -35,6 +36,16 @@ _SCALES = {
 }
 
 
+@dataclass(frozen=True)
+class Answer:
+    table: pd.DataFrame
+    tested: Floats
+    """The values as they were tested, with NaN for all that was left out."""
+    used: Bools
+    qc: SampleQC
+    """Of the samples that were `used`."""
+
+
 @single_threaded_blas()  # The products are small, and on a busy machine idle threads spin.
 def answer(
     question: Question,
@@ -46,11 +57,10 @@ def answer(
     use_samples: Bools | None,
     background: Bools,
     reported: Bools,
-) -> tuple[pd.DataFrame, Floats]:
-    """The table, and the values as they were tested, with NaN for all that was left out.
+) -> Answer:
+    """The samples' offsets, the noise and the gaps are learnt from the `background` features.
 
-    The samples' offsets, the noise and the gaps are learnt from the `background` features. Those
-    of them that are `reported` get results, and share the false discovery rate.
+    Those of them that are `reported` get results, and share the false discovery rate.
     """
     values = values if background.all() else values.compress(background, axis=1)
     values = values.astype(float, copy=False)
@@ -86,11 +96,12 @@ def answer(
     table.attrs["steps"] = list(_steps(question, value_type, samples, used, tests, analyses[0]))
     table.attrs["annotations"] = list(annotations.columns)
 
-    if used.all() and reported.all():
-        return table, analyses[0].tested
-    tested = np.full((len(samples), len(features)), np.nan)
-    tested[np.ix_(used, reported)] = analyses[0].tested.compress(reported[background], axis=1)
-    return table, tested
+    first = analyses[0]
+    tested = first.tested
+    if not (used.all() and reported.all()):
+        tested = np.full((len(samples), len(features)), np.nan)
+        tested[np.ix_(used, reported)] = first.tested.compress(reported[background], axis=1)
+    return Answer(table, tested, used, first.qc)
 
 
 def _with_values(values: Floats, names: pd.Index, use: Bools | None) -> Bools:
@@ -171,6 +182,8 @@ def _steps(
     """What was done, in plain sentences for the shell and the report."""
     if not used.all():
         yield f"Samples left out: {listing(samples.index[~used])}."
+    if len(failed := samples.index[used][~analysis.qc.passes]):
+        yield f"Samples that are blank or far from their group, and were kept: {listing(failed)}."
     yield _SCALES[value_type.scale]
     if markers := " or ".join(f"{marker:g}" for marker in value_type.markers):
         yield f"Cells of exactly {markers} were taken as gaps."

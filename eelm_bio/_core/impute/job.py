@@ -144,7 +144,7 @@ def _check(summary: MatrixSummary, request: Request) -> None:
             f"Every value is missing. Check {option('layer')}, {option('missing_values')} and "
             "the masks."
         )
-    if request.value_type.doubt == "zeros" and not summary.n_fillable:
+    if request.value_type.zeros_in_doubt:
         request.value_type.require_certainty()
     warn_of_empties(request, summary.empty, summary.empty_samples)
 

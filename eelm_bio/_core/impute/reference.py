@@ -135,7 +135,7 @@ def fill_from_reference(
     raw, used = _on_reference(values, gaps, in_use, alignment)
     # A complete reference is usual, so its doubts are no reason to stop.
     fit_request = Request(
-        options, replace(reference_type, doubt=""), used, feature_names=alignment.names
+        options, replace(reference_type, zeros_in_doubt=False), used, feature_names=alignment.names
     )
     rows = rows_of(reference)
     with Workers(n_jobs) as workers:

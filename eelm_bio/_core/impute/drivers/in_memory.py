@@ -153,6 +153,12 @@ def _check_range(seen: Floats, n_features: int, plan: Plan) -> None:
                 f"{seen.min():g}. Give them on the training data's scale, or name the value that "
                 f"stands for a gap in {option('missing_values')}."
             )
+        are_logs = len(seen) > 0 and np.median(seen) < lowest and seen.max() < np.log2(2 * highest)
+        if are_logs and n_features >= FEATURES_TO_JUDGE_SCALE:
+            raise ValueError(
+                f"The imputer was fitted on intensities from {lowest:g} to {highest:g}, but these "
+                f"have a median of {np.median(seen):g}. If they are logs, undo that."
+            )
     elif n_features >= FEATURES_TO_JUDGE_SCALE and highest > lowest:
         far = np.count_nonzero(seen > np.float64(highest + (highest - lowest)))
         if far > max(len(seen) / 2, FEATURES_TO_JUDGE_SCALE / 2):
