@@ -25,7 +25,7 @@ from eelm_bio._runtime.messages import listing, warn
 from eelm_bio._slots.names import DEFAULT_KEY, mask_name, sd_name
 
 from ._arrange import Arrangement
-from ._paths import files_of
+from ._paths import files_of, namesakes
 from .formats.scan import Header, Scan
 from .formats.table import Fills, Table
 from .formats.wide import Wide
@@ -136,10 +136,7 @@ def read_fills(table: Table, book: Book, sheet: str | None) -> tuple[Fills | Non
             found.append(_fills(table, key, sides))
         except ValueError as error:
             title = sides[mask_name(key)].title
-            raise ValueError(
-                f"{book.path.name} does not fit its mask of filled cells, {title}. {error} "
-                f"Or, to declare all values measured, delete {title}."
-            ) from None
+            raise _misfit(book.path, title, error, bool(namesakes(book.path))) from None
     if len(kept := list(filter(None, found))) > 1:  # Release 0.1.0 left those of other keys.
         mask = np.any([fills.mask for fills in kept], axis=0)
         return replace(kept[0], mask=mask, verified=False), own_sheets
@@ -147,17 +144,34 @@ def read_fills(table: Table, book: Book, sheet: str | None) -> tuple[Fills | Non
 
 
 def _fills_of_a_copy(table: Table, path: Path) -> Fills | None:
-    """A spreadsheet saves "out.csv" again as "out.xlsx", but that name may be the input's too.
-
-    So the mask of a table with another ending applies only if the fills still have their values.
-    """
+    """Users save "out.csv" again as "out.xlsx", so the masks of other endings are tried too."""
     stem = uncompressed(path).stem
+    found, misfits = [], []
     for mask in sorted(path.parent.glob(f"{glob.escape(stem)}.*{mask_name('')}.*")):
+        sides = {}
         with suppress(ValueError):
             sides = _side_files(path.with_name(stem + mask.name.rpartition(mask_name(""))[2]))
-            for key in _our_keys(sides):
-                return _fills(table, key, sides, only_unchanged=True)
-    return None
+        for key in _our_keys(sides):
+            try:
+                found.append(_fills(table, key, sides, borrowed=True))
+            except ValueError as error:
+                misfits.append(_misfit(path, sides[mask_name(key)].title, error, shared=True))
+    if misfits and not any(found):
+        raise misfits[0]
+    # Error bars come only with fills that still have their values, which is the best fit.
+    return min(filter(None, found), key=lambda fills: fills.sd is None, default=None)
+
+
+def _misfit(path: Path, title: str, error: ValueError, shared: bool) -> ValueError:
+    """Nobody is told to delete a mask that may be another table's."""
+    otherwise = (
+        f"if the mask is another table's, rename {path.name} before its ending"
+        if shared
+        else f"to declare all values measured, delete {title}"
+    )
+    return ValueError(
+        f"{path.name} does not fit its mask of filled cells, {title}. {error} Or, {otherwise}."
+    )
 
 
 def _side_files(path: Path) -> dict[str, _Side]:
@@ -234,31 +248,49 @@ class _Overlay:
 
 
 def _fills(
-    table: Table, key: str, sides: Mapping[str, _Side], only_unchanged: bool = False
+    table: Table, key: str, sides: Mapping[str, _Side], borrowed: bool = False
 ) -> Fills | None:
-    """None if the table has its gaps again. A ValueError says what does not fit, and the remedy."""
+    """None if the table has its gaps again. A ValueError says what does not fit, and the remedy.
+
+    A mask that is `borrowed` from another ending may lie beside the input or an unrelated table.
+    So there, other names, or a gap in place of a fill, give None as well.
+    """
     side = sides[mask_name(key)]
-    mask, marks = _load_mask(side)
-    if any(f"of {measure} (check" in mask.corner for measure in table.other_measures):
-        return None  # Other columns were filled than those that were read.
-    check = _CHECK.search(mask.corner)
-    overlay, replaceable = _in_place(table, marks, check[1] or "" if check else "")
-    unchanged = overlay is not None
-    if overlay is None and not marks.any():
+    try:
+        mask, marks = _load_mask(side)
+        if any(f"of {measure} (check" in mask.corner for measure in table.other_measures):
+            return None  # Other columns were filled than those that were read.
+        check = _CHECK.search(mask.corner)
+        overlay, replaceable = _in_place(table, marks, check[1] or "" if check else "")
+        if not (in_place := overlay is not None) and not marks.any():
+            return None
+        overlay = overlay or _by_name(table, mask)
+    except ValueError:
+        if borrowed:
+            return None
+        raise
+    marked, listed = overlay.of(marks), _listed_values(overlay, check[2] if check else "")
+    unchanged = in_place or _fills_are_kept(listed, marks)
+    if borrowed and not unchanged and _has_gaps(table.values[marked]):
         return None
-    overlay = overlay or _by_name(table, mask, marks)
-    marked = overlay.of(marks)
+    if not in_place:
+        _check_repeats(mask.rows, marks, overlay.rows)
+        _check_repeats(mask.columns, marks.T, overlay.columns)
     filled = marked & ~np.isnan(table.values)
-    if marked.any() and not filled.any():
+    if not filled.any() and (borrowed or marked.any()):
         return None
-    if check is not None:
-        unchanged = unchanged or _compare_listed_cells(overlay, marks, check[2])
-    elif (marked != filled).any():  # Release 0.1.0 wrote no check, and no gap under its mask.
+    if not in_place:
+        _check_order(listed, overlay.samples_in_rows)
+    if check is None and (marked != filled).any():  # Release 0.1.0 wrote no gap under its mask.
         raise _other_values("The table has gaps where the mask has fills")
-    if only_unchanged and not unchanged:
-        return None
     sd = _load_sd(sides.get(sd_name(key)), mask) if unchanged or check is None else None
     return Fills(key, filled, None if sd is None else overlay.of(sd), replaceable, side.title)
+
+
+def _has_gaps(cells: Floats) -> bool:
+    """Of the cells under a mask. One number in all of them is a missing-value marker."""
+    is_marker = not cells.any() or (len(cells) > 1 and (cells == cells[0]).all())
+    return bool(is_marker or np.isnan(cells).any())
 
 
 def _load_mask(side: _Side) -> tuple[_Sheet, Bools]:
@@ -300,7 +332,7 @@ def _in_place(table: Table, marks: Bools, checksum: str) -> tuple[_Overlay | Non
     return None, False
 
 
-def _by_name(table: Table, mask: _Sheet, marks: Bools) -> _Overlay:
+def _by_name(table: Table, mask: _Sheet) -> _Overlay:
     """A name that the mask lacks is refused, since it may be a renamed row or a copy of one."""
     fits = []
     for in_rows, values, *names in _turns(table):
@@ -311,8 +343,6 @@ def _by_name(table: Table, mask: _Sheet, marks: Bools) -> _Overlay:
             for at in np.flatnonzero(found < 0)
         ]
         if not unknown:
-            _check_repeats(mask.rows, marks, places[0])
-            _check_repeats(mask.columns, marks.T, places[1])
             return _Overlay(values, in_rows, *places)
         fits.append(unknown)
     fewest = min(fits, key=len)
@@ -354,21 +384,40 @@ def _check_repeats(own: list[str], marks: Bools, places: Ints) -> None:
         )
 
 
-def _compare_listed_cells(overlay: _Overlay, marks: Bools, listed: str) -> bool:
-    """Refuse cells that have lost their order. Says whether the fills still have their values."""
+class _Listed(NamedTuple):
+    """A cell of the check: its place in the mask, and its value when written and in the table."""
+
+    row: int
+    column: int
+    then: float
+    now: float
+
+
+def _listed_values(overlay: _Overlay, check: str) -> list[_Listed]:
+    """The listed cells for which the table still has a value."""
     rows, columns = ({at: new for new, at in enumerate(p)} for p in (overlay.rows, overlay.columns))
-    samples, same = defaultdict(list), []
-    for r, c, value in re.findall(r"(\d+):(\d+)=([-+]?(?:[\d.]+(?:e[-+]\d+)?|inf))", listed):
-        if (row := int(r)) in rows and (column := int(c)) in columns:
-            then, now = float(value), overlay.values[rows[row], columns[column]]
-            if not np.isnan(now):
-                samples[row if overlay.samples_in_rows else column].append((then, now))
-                same += [np.isclose(now, then, rtol=_SAME_VALUE, atol=0)] * int(marks[row, column])
+    cells = [
+        _Listed(row, column, float(value), overlay.values[rows[row], columns[column]])
+        for r, c, value in re.findall(r"(\d+):(\d+)=([-+]?(?:[\d.]+(?:e[-+]\d+)?|inf))", check)
+        if (row := int(r)) in rows and (column := int(c)) in columns
+    ]
+    return [cell for cell in cells if not np.isnan(cell.now)]
+
+
+def _fills_are_kept(listed: list[_Listed], marks: Bools) -> bool:
+    fills = [cell for cell in listed if marks[cell.row, cell.column]]
+    same = sum(np.isclose(cell.now, cell.then, rtol=_SAME_VALUE, atol=0) for cell in fills)
+    return bool(2 * same > len(fills))
+
+
+def _check_order(listed: list[_Listed], samples_in_rows: bool) -> None:
+    samples = defaultdict(list)
+    for cell in listed:
+        samples[cell.row if samples_in_rows else cell.column].append((cell.then, cell.now))
     for pairs in samples.values():
         now = np.array(sorted(pairs))[:, 1]
         if (now[1:] < now[:-1]).any():
             raise _other_values("The table has other values than the mask was written with")
-    return 2 * sum(same) > len(same)
 
 
 def _other_values(sign: str) -> ValueError:

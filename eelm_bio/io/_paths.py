@@ -1,5 +1,6 @@
 """Which paths can be read and written, and which files an output consists of."""
 
+import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -73,3 +74,15 @@ def files_of(path: Path, layers: Iterable[str]) -> list[Path]:
     kind = ".tsv" if ending(path) in (".gct", ".pcl", ".cdt", ".res", ".adat") else plain.suffix
     packed = path.name[len(plain.name) :]
     return [path, *(path.with_name(f"{plain.stem}.{layer}{kind}{packed}") for layer in layers)]
+
+
+def namesakes(path: Path) -> list[Path]:
+    """Other tables whose further layers have the same files, as "out.gct" and "out.tsv" have."""
+    if not (sides := files_of(path, ["layer"])[1:]):
+        return []
+    found = []
+    for other in sorted(path.parent.glob(f"{glob.escape(uncompressed(path).stem)}.*")):
+        is_table = uncompressed(other).suffix.lower() in TEXT_TABLES and other.is_file()
+        if is_table and files_of(other, ["layer"])[1:] == sides:
+            found.append(other)
+    return [other for other in found if not (path.exists() and other.samefile(path))]

@@ -14,7 +14,7 @@ from eelm_bio._slots.lookup import check_anndata, layer_or_x, stored_matrix
 from ._anndata import from_anndata, origin_of
 from ._arrange import Arrangement
 from ._masks import old_side_files, side_grids
-from ._paths import check_ending, check_replaceable, check_target, files_of, was_read
+from ._paths import check_ending, check_replaceable, check_target, files_of, namesakes, was_read
 from ._stores import write_store
 from .formats.table import Table
 from .text.files import PARQUET, R_FILES, STORES, PathLike, ending
@@ -124,6 +124,8 @@ def _write_table(
     arrangement = Arrangement(table, ending(path), samples_in)
     grid, others = arrangement.grid(), side_grids(table, arrangement)
     paths = files_of(path, others)
+    stale = [old for old in old_side_files(path) if old not in paths]
+    _check_namesakes(path, paths[1:] + stale)
     for target in paths:
         check_target(target)
         check_replaceable(target, table.origin.source, overwrite)
@@ -136,7 +138,6 @@ def _write_table(
         with replacing(path) as draft:
             write_workbook(draft, {"data" if title in others else title: grid} | others, filled)
         return paths
-    stale = [old for old in old_side_files(path) if old not in paths]
     write = write_text
     if ending(path) == PARQUET:
         from .text.parquet import write_parquet as write
@@ -148,6 +149,15 @@ def _write_table(
         for old in stale:
             remove(old)
     return paths
+
+
+def _check_namesakes(path: Path, sides: list[Path]) -> None:
+    """A mask does not say which table it belongs to, so its name must fit only one."""
+    if sides and (others := namesakes(path)):
+        raise FileExistsError(
+            f"Cannot write {path}: it would share the mask of filled cells, {sides[0].name}, with "
+            f"{others[0].name}. Choose a name that differs before the ending."
+        )
 
 
 def _check_other_sheets(table: Table, path: Path) -> None:

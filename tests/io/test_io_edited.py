@@ -245,6 +245,66 @@ def test_a_copy_with_another_ending_takes_the_mask_and_the_input_does_not(writte
         assert "eelm_mask" not in eb.io.read(path).layers
 
 
+@pytest.mark.parametrize("edit", [lambda table: table - table.median(), np.log2])
+def test_a_transformed_copy_keeps_the_marks(written, edit):
+    copy = written[0].with_suffix(".txt")
+    edit(pd.read_csv(written[0], index_col=0)).to_csv(copy, sep="\t")
+    assert_array_equal(marks(copy), study().layers["eelm_mask"])
+    assert "eelm_sd" not in eb.io.read(copy).layers
+
+
+def test_a_copy_with_other_values_stops_and_both_remedies_work(written):
+    table, copy = pd.read_csv(written[0], index_col=0), written[0].with_suffix(".txt")
+    table.sub(table.mean(axis=1), axis=0).to_csv(copy, sep="\t")
+    with pytest.raises(ValueError, match=r"by '\(check\)'.*another table's, rename out\.txt"):
+        marks(copy)
+    assert "eelm_mask" not in eb.io.read(shutil.copy(copy, copy.with_stem("other"))).layers
+    change(written[1], lambda mask: mask.rename_axis("(check)"))
+    assert_array_equal(marks(copy), study().layers["eelm_mask"])
+
+
+@pytest.mark.parametrize("gap", [np.nan, 0, -999])
+def test_the_input_reads_as_it_is_however_it_spells_gaps(written, gap):
+    table, path = study().to_df().fillna(gap).T[::-1], written[0].with_suffix(".txt")
+    table.to_csv(path, sep="\t")
+    assert "eelm_mask" not in eb.io.read(path).layers
+
+
+def test_a_copy_finds_its_mask_among_several(written):
+    table = eb.io.write(study(1), written[0].with_suffix(".tsv"))[0]
+    assert_array_equal(
+        marks(shutil.copy(table, table.with_suffix(".txt"))), study(1).layers["eelm_mask"]
+    )
+
+
+@pytest.mark.parametrize("layers", [("eelm", "X"), ("eelm", "eelm"), ("X", "eelm")])
+@pytest.mark.parametrize(
+    "names", [("p.gct", "p.tsv"), ("p.tsv", "p.pcl"), ("p.cdt.gz", "p.gct.gz")]
+)
+def test_two_tables_never_share_a_mask(tmp_path, names, layers):
+    first, second = (tmp_path / name for name in names)
+    for _ in range(2):
+        eb.io.write(study(), first, layer=layers[0])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(FileExistsError, match=f"share the mask.*with {first.name}. Choose a name"):
+        eb.io.write(study(1), second, layer=layers[1], overwrite=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_tables_of_one_stem_that_share_no_mask_are_written(tmp_path):
+    for name, layer in {"p.gct": "X", "p.tsv": "X", "p.csv": "eelm", "p.gct.gz": "eelm"}.items():
+        eb.io.write(study(), tmp_path / name, layer=layer)
+    for name in ("p.csv", "p.gct.gz"):
+        assert_array_equal(marks(tmp_path / name), study().layers["eelm_mask"])
+
+
+def test_nobody_is_told_to_delete_the_mask_of_another_table(tmp_path):
+    eb.io.write(study(), tmp_path / "p.gct")
+    study(n=9).to_df().T.to_csv(tmp_path / "p.tsv", sep="\t")
+    with pytest.raises(ValueError, match=r"another table's, rename p\.tsv before its ending\.$"):
+        marks(tmp_path / "p.tsv")
+
+
 def test_the_mask_is_only_of_the_measure_that_was_filled(tmp_path):
     adata, path = study(), tmp_path / "proteinGroups.txt"
     parts = {"LFQ intensity ": adata.to_df(), "iBAQ ": study(1).to_df("eelm")}
