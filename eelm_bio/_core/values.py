@@ -1,9 +1,9 @@
 """What the numbers in a matrix are: their scale, and which of them mark a gap.
 
 Every tool takes this from one `ValueType`. The user's word comes first. Then comes what a reader
-or an earlier tool recorded of this very matrix. Otherwise the bulk of the values
-decides: their percentiles and shares, never a single cell. What the bulk cannot decide is kept as
-a doubt, and a tool whose answer would depend on it asks.
+or an earlier tool recorded of this very matrix. Otherwise the bulk of the values decides: their
+percentiles and shares, not their extremes. What the bulk cannot decide is kept as a doubt, and a
+tool whose answer would depend on it asks. `docs/values.md` has the rules as a table.
 """
 
 from collections.abc import Mapping
@@ -187,9 +187,8 @@ class _Bulk:
         if self.signed or len(self.positive) < _FEWEST_VALUES:
             return "proportions" if self.within_unit and not self.signed else "linear", ""
         if self.within_unit and self.high > 0.5:
-            return "proportions", "scale" * (
-                self._is_skewed and self._noise_slope > _MULTIPLICATIVE
-            )
+            like_intensities = self._is_skewed and self._noise_slope > _MULTIPLICATIVE
+            return "proportions", "scale" * like_intensities
         if self._are_counts:
             return "counts", ""
         if self._one_count and self.high <= _LARGEST_LOGARITHM:  # Logs of counts.
