@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from eelm_bio._runtime.messages import listing
-from eelm_bio.io._sample_sheet import join_frame
+from eelm_bio.io._sample_sheet import is_key_title, join_frame
 
 from .assays import choose_assays, choose_reference
 
@@ -87,12 +87,17 @@ class Study:
         return {as_python[name]: str(column) for name, column in cited.items()}
 
     def covariates(self, given: Any) -> list[str]:
-        """The names of columns, which are added if they come as a data frame."""
+        """The names of columns, which are added if they come as a vector or a data frame."""
         if not isinstance(given, Mapping):
             self.check_sheet("covariates")
             return [_column(self.adata.obs, name, "covariates", "sample") for name in given]
-        table = self._joined(_sheet(given), "covariates")
-        names = [name for name in table if not self._holds_names(table[name])]
+        if "vector" in given:
+            self.adata.obs["covariate"] = self._per_sample(given["vector"], "covariates")
+            return ["covariate"]
+        table = _sheet(given)
+        keys = [name for name in table if table[name].dtype.kind == "O" or is_key_title(name)]
+        table = self._joined(table, "covariates", keys)
+        names = [name for name in table if not (name in keys and self._holds_names(table[name]))]
         for name in names:
             self.adata.obs[name] = table[name].array
         return names
@@ -120,7 +125,7 @@ class Study:
     def _per_sample(self, vector: Any, argument: str) -> Any:
         if isinstance(vector, pd.Series) and self._names["sample"] is not None:
             remedy = " To go by position, drop the names with unname()."
-            vector = self._joined(vector.to_frame(argument), argument, remedy)[argument]
+            vector = self._joined(vector.to_frame(argument), argument, [], remedy)[argument]
         return as_column(_counted(vector, self.adata.n_obs, argument, "sample"))
 
     def _per_feature(self, mask: Any) -> Any:
@@ -137,13 +142,15 @@ class Study:
             mask = mask[names]
         return _counted(mask, len(names), "mask_var", "feature")
 
-    def _joined(self, table: pd.DataFrame, argument: str, remedy: str = "") -> pd.DataFrame:
+    def _joined(
+        self, table: pd.DataFrame, argument: str, keys: list[str] | None = None, remedy: str = ""
+    ) -> pd.DataFrame:
         samples = self.adata.obs_names
         if self._names["sample"] is not None and table.index.equals(samples):
             return table  # Repeated names too.
         try:
             names = _index(self._names["sample"], len(samples), 0)  # As anndata numbers them.
-            return join_frame(list(names), table).set_axis(samples)
+            return join_frame(list(names), table, keys).set_axis(samples)
         except ValueError as error:
             raise ValueError(f"{argument} does not fit the samples. {error}{remedy}") from None
 
@@ -152,10 +159,7 @@ class Study:
         if self._names["sample"] is None or not column.is_unique:
             return False
         try:
-            # Numbers that count upwards would be taken by position, so they must be the names.
-            if column.dtype.kind != "O":
-                return list(map(str, column)) == list(column.index)
-            join_frame(list(column.index), pd.DataFrame({"names": list(map(str, column))}))
+            join_frame(list(column.index), pd.DataFrame({"sample": list(map(str, column))}))
         except ValueError:
             return False
         return True

@@ -24,6 +24,7 @@ _TERMS = {
     "-inf": "-Inf",
     "obs": "the samples' annotations",
     "var": "the features' annotations",
+    "sheet.reset_index(drop=True)": "rownames(sheet) <- NULL",
     "pp.eelm_impute": "eelmImpute()",
     "tl.aslfn_classify": "aslfnClassify()",
     "io.save_model": "saveModel()",

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from eelm_bio._runtime.messages import listing, warn
+from eelm_bio._runtime.messages import listing, term, warn
 
 from .formats.table import Axis
 from .text import limits
@@ -41,41 +41,81 @@ class _Key(NamedTuple):
     rivals: Sequence[int] = ()  # Columns that name all samples too, but in other rows.
 
 
-def join_frame(sample_names: Sequence[str], frame: pd.DataFrame) -> pd.DataFrame:
+def join_frame(
+    sample_names: Sequence[str], frame: pd.DataFrame, keys: Sequence[str] | None = None
+) -> pd.DataFrame:
     """A row of `frame` for each sample, with the samples' names as its index.
 
-    The key is the index, or else the column that holds the names. Rows are taken by position only
-    if there are no names to compare: the frame has none, or the samples are numbered from 0, as
-    anndata does for a matrix without names.
+    The key is the index, or else the column that holds the names, among `keys` if they are given.
+    Rows are taken by position only if there are no names to compare: the frame has none, or the
+    samples are numbered from 0, as anndata does for a matrix without names.
     """
     samples, name = list(map(str, sample_names)), "the sample sheet"
-    index = [] if isinstance(frame.index, pd.RangeIndex) else [("sample", frame.index)]
-    columns = [[str(title), *as_text(cells)] for title, cells in [*index, *frame.items()]]
+    offered = frame if keys is None else frame[list(keys)]
+    index = [] if isinstance(frame.index, pd.RangeIndex) else [["sample", *as_text(frame.index)]]
+    columns = [[str(title), *as_text(cells)] for title, cells in offered.items()]
+    columns = index + [column for column in columns if _may_be_key(column, samples)]
     rows = [Row(at, list(cells), "") for at, cells in enumerate(zip(*columns, strict=True))]
     unnamed = samples == list(map(str, range(len(samples))))
     key = _find_key(rows, samples) if rows else _Key(rows, samples, 0, str, 0)
     if key.n_matched == len(samples) or (key.n_matched and not unnamed):
         _check_sole(key, rows[0].cells, name)
+        _check_numbers_are_names(columns[key.column], samples)
         positions = [row.line - 1 for row in _in_order(key, rows[1:], name, "rows")]
-    elif not unnamed and (other := _other_names(frame)):
-        raise _unmatched(name, samples, other)
-    elif len(frame) != len(samples):
-        raise ValueError(
-            f"The sample sheet has {len(frame)} rows and does not name the {len(samples)} samples. "
-            "Give it a row for each sample, by name."
-        )
     else:
+        if not unnamed:
+            _check_has_no_names(offered, samples)
+        if len(frame) != len(samples):
+            raise ValueError(
+                f"The sample sheet has {len(frame)} rows and does not name the {len(samples)} "
+                "samples. Give it a row for each sample, by name."
+            )
         positions = list(range(len(frame)))
     return frame.iloc[positions].set_axis(pd.Index(samples))
 
 
-def _other_names(frame: pd.DataFrame) -> list[str]:
-    """The index unless it counts upwards, or else text that differs in every row."""
-    index = as_text(frame.index)
-    if not all(map(str.isdecimal, index)) or index != sorted(index, key=int):
-        return index
-    texts = (as_text(cells) for _, cells in frame.items() if cells.dtype.kind == "O")
-    return next((cells for cells in texts if len(set(cells)) == len(cells)), [])
+def is_key_title(title: str) -> bool:
+    """Whether a column is called 'sample', 'sample_id' or the like."""
+    return _KEY_TITLE.fullmatch(title) is not None
+
+
+def _is_plain_numbers(column: Sequence[str]) -> bool:
+    """Whether a title and its cells could as well be a run order, a batch or a dose."""
+    title, *cells = column
+    return not is_key_title(title) and all(re.fullmatch(r"[-+.\de]*\d|", cell) for cell in cells)
+
+
+def _may_be_key(column: Sequence[str], samples: Sequence[str]) -> bool:
+    """The batches 1 and 2 match two of the samples 1 to 12 by chance."""
+    if not _is_plain_numbers(column):
+        return True
+    wanted = set(map(_loosely, samples))
+    return 2 * len(wanted.intersection(map(_loosely, column[1:]))) > len(wanted)
+
+
+def _check_numbers_are_names(column: Sequence[str], samples: Sequence[str]) -> None:
+    title, *cells = column
+    if _is_plain_numbers(column) and list(map(_loosely, cells)) != list(map(_loosely, samples)):
+        raise ValueError(
+            f"The numbers in the column {title!r} may be the samples' names, but are not in the "
+            "samples' order. If they name the samples, call the column 'sample'. If the rows are "
+            "in the samples' order already, give them the samples' names as row names."
+        )
+
+
+def _check_has_no_names(frame: pd.DataFrame, samples: Sequence[str]) -> None:
+    """Names are an index that does not count upwards, or text that differs in every row."""
+    index, name = as_text(frame.index), "the sample sheet"
+    if not all(map(str.isdecimal, index)):
+        raise _unmatched(name, samples, index)
+    if index != sorted(index, key=int):
+        raise ValueError(
+            f"{_unmatched(name, samples, index)} If it was sorted into the samples' order, go by "
+            f"position with {term('sheet.reset_index(drop=True)')}."
+        )
+    for cells in (as_text(cells) for _, cells in frame.items() if cells.dtype.kind == "O"):
+        if len(set(cells)) == len(cells):
+            raise _unmatched(name, samples, cells)
 
 
 def join_file(samples: list[str], path: Path, encoding: str, titles: Sequence[str] = ()) -> Axis:
@@ -124,7 +164,7 @@ def _find_key(rows: list[Row], samples: Sequence[str]) -> _Key:
     # Numbered samples can match a column of row numbers or patients as well.
     tied = [k for k in keys if k.n_matched == best.n_matched and k.spelling is best.spelling]
     for key in tied:
-        if any(_KEY_TITLE.fullmatch(_cell(row, key.column)) for row in rows[:5]):
+        if any(is_key_title(_cell(row, key.column)) for row in rows[:5]):
             return key
     wanted = set(map(best.spelling, samples))
     cells = ([best.spelling(_cell(row, key.column)) for row in rows] for key in tied)

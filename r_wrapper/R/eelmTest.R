@@ -77,7 +77,7 @@ as_covariates <- function(covariates) {
         return(if (length(covariates) > 0) unname(covariates))
     }
     if (is.atomic(covariates) && is.null(dim(covariates))) {
-        covariates <- data.frame(covariate = covariates)
+        return(list(vector = plain_column(covariates)))
     }
     as_sheet(if (is.matrix(covariates)) as.data.frame(covariates) else covariates)
 }

@@ -133,3 +133,22 @@ def test_samples_without_names_or_with_repeated_ones_go_by_position():
 def test_two_keys_that_disagree_are_refused_in_a_file_too(parsed, saved):
     with pytest.raises(ValueError, match=r"'order', 'mouse' of sheet\.csv .* Call the right one"):
         parsed("gene,1,2\nx,5,6\n", sample_sheet=saved("order,mouse\n1,2\n2,1\n", "sheet.csv"))
+
+
+NUMBERED = pd.DataFrame({"group": list("aabb"), "run": [3, 1, 4, 2]})
+
+
+@pytest.mark.parametrize("names", [list("1234"), ["X1", "X2", "X3", "X4"]])
+def test_plain_numbers_never_reorder_a_frame(names):
+    for runs in ([3, 1, 4, 2], [3.0, 1.0, 4.0, 2.0], list("3142"), [3, 1, 4, 9]):
+        with pytest.raises(ValueError, match=r"column 'run' .* call the column 'sample'"):
+            join_frame(names, NUMBERED.assign(run=runs))
+    for frame, keys in [
+        (NUMBERED, ["group"]),
+        (NUMBERED.set_axis(names), None),
+        (NUMBERED.assign(run=[1, 2, 3, 4]), None),
+        (NUMBERED.assign(run=[2, 1, 2, 1]), None),
+    ]:
+        assert join_frame(names, frame, keys).to_dict("list") == frame.to_dict("list")
+    by_name = join_frame(names, NUMBERED.rename(columns={"run": "sample"}))
+    assert list(by_name["group"]) == list("abab")

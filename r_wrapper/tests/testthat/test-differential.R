@@ -99,3 +99,27 @@ test_that("logical groups keep R's spelling", {
     reversed <- eelmTest(gappy, small$lineage == "T", reference = TRUE)
     expect_identical(reversed$contrast[1], "FALSE vs TRUE")
 })
+
+test_that("numbers that look like the samples' names reorder nothing", {
+    arm <- small$lineage
+    run <- withr::with_seed(1, sample(40))
+    sheet <- data.frame(arm, run)
+    pvalues <- function(...) eelmTest(...)$pvalue
+    adjusted <- pvalues(gappy, arm, covariates = run)
+    for (names in list(1:40, paste0("X", 1:40))) {
+        x <- `colnames<-`(gappy, names)
+        expect_identical(pvalues(x, arm, covariates = run), adjusted)
+        expect_identical(pvalues(x, arm, covariates = sheet["run"]), adjusted)
+        expect_identical(
+            pvalues(x, arm, covariates = data.frame(run = 1:40)),
+            pvalues(gappy, arm, covariates = 1:40)
+        )
+        expect_error(eelmTest(x, "arm", samples = sheet), "'run'.*'sample'.*row names")
+        named <- `rownames<-`(sheet, colnames(x))
+        expect_identical(pvalues(x, "arm", covariates = "run", samples = named), adjusted)
+        keyed <- data.frame(sample = 1:40, run)[40:1, ]
+        expect_identical(pvalues(x, arm, covariates = `rownames<-`(keyed, NULL)), adjusted)
+        expect_error(eelmTest(x, stats::setNames(run, paste0("other", 1:40))), "other1.*unname")
+    }
+    expect_error(eelmTest(gappy, "arm", samples = sheet[run, ]), "rownames\\(sheet\\) <- NULL")
+})
