@@ -195,7 +195,7 @@ with_assay <- function(x, name, values) {
 # `x` with other values in the assay at `position`, whose marks stay.
 with_values <- function(x, position, values) {
     if (is.data.frame(x)) {
-        x <- with_marks_on_top(x)
+        x <- with_current_marks(x)
         samples <- which(sample_columns(x))
         for (i in seq_along(samples)) {
             x[[samples[i]]] <- unname(values[, i])

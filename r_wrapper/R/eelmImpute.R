@@ -115,13 +115,11 @@ eelmReport <- function(x, key_added = "eelm") {
 #' functions such as `log2()`, arithmetic on a matrix, and a matrix into the assay of a Bioconductor
 #' object. Where cells have been rearranged in another way and that can be told, the functions stop.
 #'
-#' They also pass into `data.frame()`, and `cbind()` with an unmarked data frame first, but that
-#' result is a plain data frame and loses them when its rows are subset or it becomes a matrix.
-#'
-#' R gives no way to keep them where it builds a new object from the bare numbers: in `apply()`,
-#' `%*%`, `data.matrix()`, arithmetic on a data frame, `merge()` with an unmarked data frame first,
-#' a single row or column without `drop = FALSE`, and a text file. Set the marks again after such a
-#' step, or take it before filling.
+#' R gives no way to keep them where it builds a new object from the bare numbers: in
+#' `data.frame()`, `apply()`, `%*%`, `data.matrix()`, arithmetic on a data frame, `cbind()` or
+#' `merge()` with an unmarked data frame first, a single row or column without `drop = FALSE`, and a
+#' text file. Nor do they pass into another object, as in `d[, -1] <- eelmImpute(d[, -1])`; write
+#' `d <- eelmImpute(d)`. Set the marks again after such a step, or take it before filling.
 #'
 #' @param x A matrix or data frame, with features in rows and samples in columns.
 #' @param value A logical matrix of features by samples, or `NULL` to have all cells count as

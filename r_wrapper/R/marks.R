@@ -12,37 +12,7 @@ methods::setOldClass(c("eelmMatrix", "matrix"), where = environment())
 methods::setOldClass(c("eelmFrame", "data.frame"), where = environment())
 
 marks_of <- function(x) {
-    marks <- attr(x, "eelm_fills", exact = TRUE)
-    if (is.null(marks) && is.data.frame(x)) marks_from_columns(x) else marks
-}
-
-# data.frame() keeps no attribute of its arguments but those of their columns. Each column then
-# holds its own mask, in an environment, which prints as one line.
-with_marks_in_columns <- function(x) {
-    marks <- marks_of(x)
-    x <- unmarked(x)
-    for (i in if (!is.null(marks)) which(vapply(x, is.double, NA))) {
-        attr(x[[i]], "eelm_column") <- list2env(
-            list(marks = marks[names(marks) != "mask"], mask = marks$mask[[i]]),
-            parent = emptyenv()
-        )
-    }
-    x
-}
-
-column_marks <- function(x) {
-    lapply(x, attr, "eelm_column", exact = TRUE)
-}
-
-marks_from_columns <- function(x) {
-    held <- column_marks(x)
-    if (all(vapply(held, is.null, NA))) {
-        return(NULL)
-    }
-    mask <- lapply(held, function(each) if (is.null(each)) logical(nrow(x)) else each$mask)
-    marks <- Find(Negate(is.null), held)$marks
-    marks[c("mask", "rows")] <- list(if (all(lengths(mask) == nrow(x))) mask, row_labels(x))
-    marks
+    attr(x, "eelm_fills", exact = TRUE)
 }
 
 is_marked <- function(x) {
@@ -54,9 +24,6 @@ unmarked <- function(x) {
     if (is_marked(x) || length(classes) < length(oldClass(x))) {
         attr(x, "eelm_fills") <- NULL
         oldClass(x) <- if (is.data.frame(x)) classes
-        for (i in if (is.data.frame(x)) which(!vapply(column_marks(x), is.null, NA))) {
-            attr(x[[i]], "eelm_column") <- NULL
-        }
     }
     x
 }
@@ -81,8 +48,8 @@ with_marks <- function(x, marks, mask = marks$mask) {
     `attr<-`(x, "eelm_fills", marks)
 }
 
-# A data frame with any marks of its columns as its own, so that they follow `[`.
-with_marks_on_top <- function(x) {
+# A data frame whose marks are those of its rows and columns as they are now.
+with_current_marks <- function(x) {
     if (is.data.frame(x) && is_marked(x)) with_marks(x, marks_of(x), current_mask(x)) else x
 }
 
@@ -206,10 +173,18 @@ following <- function(result, parts, operation) {
     with_marks(result, joint, mask)
 }
 
+# An index that a caller passes on may be missing there, as in function(x, i, j) x[i, j]. It cannot
+# be evaluated, so it is left empty in the call.
 #' @export
 `[.eelmMatrix` <- function(x, ...) {
-    result <- NextMethod()
-    if (is.null(dim(result))) result else following(result, list(x), function(twin) twin[...])
+    indices <- as.list(substitute(list(...)))[-1]
+    for (i in seq_along(indices)) {
+        index <- as.name(paste0("..", i))
+        indices[i] <- if (eval(call("missing", index))) alist(, )[1] else list(index)
+    }
+    take <- function(from) eval(as.call(c(quote(`[`), quote(from), indices)))
+    result <- take(if (is.data.frame(x)) unmarked(x) else unclass(x)) # Neither copies the numbers.
+    if (is.null(dim(result))) result else following(result, list(x), take)
 }
 
 #' @export
@@ -225,8 +200,7 @@ t.eelmFrame <- t.eelmMatrix
 
 #' @export
 as.data.frame.eelmMatrix <- function(x, ...) {
-    result <- following(as.data.frame(unmarked(x), ...), list(x), as.data.frame)
-    if (identical(sys.function(sys.parent()), data.frame)) with_marks_in_columns(result) else result
+    following(as.data.frame(unmarked(x), ...), list(x), as.data.frame)
 }
 
 #' @export

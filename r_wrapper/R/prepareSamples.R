@@ -60,5 +60,5 @@ filterMissing <- function(x, min_valid = NULL, group = NULL, mode = NULL, missin
         )),
         annotations = as_annotations(group = group)
     )
-    with_metadata(with_marks_on_top(x)[result$kept, , drop = FALSE], result$metadata)
+    with_metadata(with_current_marks(x)[result$kept, , drop = FALSE], result$metadata)
 }

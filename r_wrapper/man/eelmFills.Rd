@@ -28,13 +28,11 @@ The marks follow \code{[}, \code{t()}, \code{cbind()}, \code{rbind()}, \code{as.
 functions such as \code{log2()}, arithmetic on a matrix, and a matrix into the assay of a Bioconductor
 object. Where cells have been rearranged in another way and that can be told, the functions stop.
 
-They also pass into \code{data.frame()}, and \code{cbind()} with an unmarked data frame first, but that
-result is a plain data frame and loses them when its rows are subset or it becomes a matrix.
-
-R gives no way to keep them where it builds a new object from the bare numbers: in \code{apply()},
-\code{\%*\%}, \code{data.matrix()}, arithmetic on a data frame, \code{merge()} with an unmarked data frame first,
-a single row or column without \code{drop = FALSE}, and a text file. Set the marks again after such a
-step, or take it before filling.
+R gives no way to keep them where it builds a new object from the bare numbers: in
+\code{data.frame()}, \code{apply()}, \code{\%*\%}, \code{data.matrix()}, arithmetic on a data frame, \code{cbind()} or
+\code{merge()} with an unmarked data frame first, a single row or column without \code{drop = FALSE}, and a
+text file. Nor do they pass into another object, as in \code{d[, -1] <- eelmImpute(d[, -1])}; write
+\code{d <- eelmImpute(d)}. Set the marks again after such a step, or take it before filling.
 }
 \examples{
 \dontshow{if (hasEelm()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

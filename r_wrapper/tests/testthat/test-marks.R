@@ -25,9 +25,8 @@ test_that("a matrix's marks follow what is done to it", {
         function(x) x[, 1:20] - x[, 21:40],
         function(x) as.data.frame(x)[10:1, -1],
         function(x) as.matrix(as.data.frame(t(x))),
-        function(x) data.frame(id = rownames(x), x),
-        function(x) cbind(data.frame(extra), as.data.frame(x))[-2] * 2,
-        function(x) filterMissing(normalizeSamples(data.frame(x)), 39),
+        function(x) cbind(id = rownames(x), as.data.frame(x)),
+        function(x) filterMissing(normalizeSamples(as.data.frame(x)), 39),
         function(x) limma::normalizeBetweenArrays(x)
     )) {
         expect_follows(edit, filled, gappy)
@@ -109,4 +108,30 @@ test_that("a marked matrix works as a matrix, and takes its marks into container
         expect_identical(assay_list(eelmImpute(x))$eelm_mask, is.na(gappy))
     }
     expect_identical(eelmImpute(truth), truth)
+})
+
+test_that("an index may be missing in the function that passes it on", {
+    take <- function(x, i, j, drop = FALSE) x[i, j, drop = drop]
+    for (edit in c(
+        function(x) take(x, 1:30),
+        function(x) take(x, j = 3),
+        function(x) take(x),
+        function(x) (function(...) take(...))(x, , 2:5),
+        function(x) (function(i = 9:40) x[i, ])(),
+        function(x) (function(i) x[i])(),
+        function(x) (function(i, j) `[<-`(x, i, j, value = x[i, j]))(j = 2:3)
+    )) {
+        expect_follows(edit, filled, gappy)
+        expect_follows(edit, filled_frame, gappy_frame)
+    }
+    weighted <- limma::vooma(filled, cbind(1, small$lineage == "T"))
+    expect_identical(weighted[1:30, ]$E, filled[1:30, ])
+    expect_identical(weighted[, 1:3]$E, filled[, 1:3])
+})
+
+test_that("data.frame() gives ordinary columns", {
+    expect_identical(data.frame(filled), data.frame(unmarked(filled)))
+    for (frame in list(data.frame(filled), as.data.frame(filled))) {
+        expect_identical(utils::stack(frame)$values, c(filled))
+    }
 })
