@@ -12,9 +12,15 @@ import numpy as np
 from anndata import AnnData
 
 from eelm_bio._runtime.messages import listing
-from eelm_bio._slots.filled import data_layers, filled_cells, imputation_keys, report_of
-from eelm_bio._slots.lookup import dense_matrix
-from eelm_bio._slots.names import DEFAULT_KEY, layer_names, mask_name, sd_name
+from eelm_bio._slots.filled import (
+    check_mask_is_kept,
+    data_layers,
+    filled_cells,
+    imputation_keys,
+    report_of,
+)
+from eelm_bio._slots.lookup import dense_matrix, stored_matrix
+from eelm_bio._slots.names import DEFAULT_KEY, count_name, layer_names, mask_name, sd_name
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,44 @@ def choose_reference(names: Sequence[str], uns: Mapping[str, Any], assay: Any) -
     """`X` is the assay that was named for the new samples if there is one, or else the main one."""
     choice = choose_assays(names, uns, assay if assay in names else None)
     return replace(choice, x=choice.source, layer=None)
+
+
+def settle_lost_masks(adata: AnnData, names: Sequence[str], layer: str | None) -> None:
+    """Stop if the object shows a fill whose mask and sd are both gone from the assays `names`.
+
+    A mask that was deleted alone is the user's word. `adata` holds too few of the assays for a tool
+    to tell the two apart, so it loses the counts of filled cells by which the tool would try.
+    """
+    ending = count_name("")
+    columns = [*adata.obs, *adata.var]
+    keys = {name.removesuffix(ending) for name in columns if name.endswith(ending)}
+    keys |= {key for key in adata.uns if "n_filled" in report_of(adata, key)}
+    for key in sorted(key for key in keys if mask_name(key) not in names):
+        if sd_name(key) not in names:
+            _check_has_gaps(adata, layer, key)
+        for table in (adata.obs, adata.var):
+            table.drop(columns=count_name(key), errors="ignore", inplace=True)
+
+
+def _check_has_gaps(adata: AnnData, layer: str | None, key: str) -> None:
+    column = count_name(key)
+    tables = {"samples": adata.obs, "features": adata.var}
+    obs, var = (table.filter([column]).reset_index(drop=True) for table in tables.values())
+    signs = [f"the {axis}' column {column!r}" for axis in tables if column in tables[axis]]
+    if (n_filled := report_of(adata, key).get("n_filled")) is not None:
+        if not signs:
+            obs[column] = n_filled / adata.n_obs
+        signs.append(f"metadata(x)${key} (in an ExpressionSet, attr(x, 'metadata')${key})")
+    values = stored_matrix(adata, layer)
+    bare = AnnData(values, obs.rename(index=str), var.rename(index=str), dict(adata.uns))
+    try:
+        check_mask_is_kept(bare, None)
+    except ValueError:
+        raise ValueError(
+            f"Gaps in these data were filled, but the assay {mask_name(key)!r} is gone, so the "
+            "fills would count as measurements. Use the object that was filled, or the data with "
+            f"their gaps. To count all values as measured, set {' and '.join(signs)} to NULL."
+        ) from None
 
 
 def _can_be_layer(name: str | None) -> bool:

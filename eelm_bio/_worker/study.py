@@ -10,7 +10,7 @@ from anndata import AnnData
 from eelm_bio._runtime.messages import listing
 from eelm_bio.io._sample_sheet import is_key_title, join_frame
 
-from .assays import choose_assays, choose_reference
+from .assays import choose_assays, choose_reference, settle_lost_masks
 
 # Asks R for some assays of the object that has this name in the request.
 Fetch = Callable[[str, list[int]], list[np.ndarray]]
@@ -63,6 +63,7 @@ class Study:
             uns=uns,
             **self.choice.slots(matrices),
         )
+        settle_lost_masks(self.adata, names, self.choice.layer)
 
     @property
     def layer(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from eelm_bio._slots.filled import (
 )
 from eelm_bio._slots.lookup import check_anndata, dense_matrix, stored_matrix
 from eelm_bio._slots.names import VALUES_KEY, mask_name
-from eelm_bio._worker.assays import Choice, choose_assays
+from eelm_bio._worker.assays import Choice, choose_assays, settle_lost_masks
 from eelm_bio._worker.study import as_column
 
 from ._session import call, check_r_object, for_user
@@ -87,7 +87,10 @@ def for_tool(r_object: Any, assay: Any, choose: Chooser = choose_assays) -> tupl
     for at in np.flatnonzero(obs.dtypes == np.float64):
         obs.isetitem(at, as_column(obs.iloc[:, at].to_numpy()))
     slots = choice.slots([values.T for values in parts["assays"].values()])
-    return AnnData(obs=obs, var=parts["features"], uns=parts["metadata"], **slots), choice
+    adata = AnnData(obs=obs, var=parts["features"], uns=parts["metadata"], **slots)
+    names, _ = call("outline_of", contents)
+    settle_lost_masks(adata, list(map(str, strings(names))), choice.layer)
+    return adata, choice
 
 
 def is_bioconductor(r_object: Any) -> bool:

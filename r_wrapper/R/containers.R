@@ -150,8 +150,9 @@ outline_of <- function(contents) {
     names <- names(contents$assays)
     names <- if (is.null(names)) character(length(contents$assays)) else names
     entries <- names(contents$metadata)
+    is_report <- function(entry) all(c("n_filled", "params") %in% names(entry))
     ours <- entries %in% c("eelm_values", "filter_missing", "normalize_samples") |
-        paste0(entries, "_mask") %in% names
+        paste0(entries, "_mask") %in% names | vapply(contents$metadata, is_report, NA)
     metadata <- Filter(function(entry) is.list(entry) && !is.object(entry), contents$metadata[ours])
     list(assays = names, metadata = stats::setNames(metadata, as.character(names(metadata))))
 }
@@ -282,6 +283,8 @@ with_imputation <- function(x, result) {
         return(marked_as_filled(x, assays[[2]], names(assays)[2], result$metadata))
     }
     if (container_kind(x) == "ExpressionSet") {
+        # Unlike the metadata, this column passes into a new ExpressionSet around exprs(x).
+        x[[paste0(names(assays)[1], "_n_filled")]] <- as.integer(colSums(assays[[2]]))
         names(assays)[1] <- names(assay_list(x))[result$source]
     }
     for (name in names(assays)) {

@@ -45,7 +45,8 @@
 #'   [remembers its fills][eelmFills]. An ExpressionSet
 #'   has the completed matrix in `exprs()`, a SummarizedExperiment in the assay `eelm`. Both gain
 #'   the assays `eelm_mask` (`TRUE` where filled), `eelm_sd` (a filled value's standard deviation)
-#'   and `weights`. `eelmReport()` returns the list that describes such a run: its options,
+#'   and `weights`, and an ExpressionSet's samples the column `eelm_n_filled`.
+#'   `eelmReport()` returns the list that describes such a run: its options,
 #'   estimated error and counts of cells.
 #'
 #' @examplesIf hasEelm() && requireNamespace("Biobase", quietly = TRUE)

@@ -1,8 +1,8 @@
 # Turn the user's objects and arguments into plain values for Python, which decides all else.
 
 # What Python is told of `x`, and the assays among which it then chooses, if there are several.
-# Of the features' annotations it gets the flags and the column that `mask_var` names, and for a
-# report also the text.
+# Of the features' annotations it gets the flags, the counts of filled cells and the column that
+# `mask_var` names, and for a report also the text.
 study_of <- function(x, assay, mask_var = NULL, with_text = FALSE) {
     contents <- contents_of(x)
     names <- dimnames(if (is_bioconductor(x)) x else contents$assays[[1]])
@@ -10,6 +10,7 @@ study_of <- function(x, assay, mask_var = NULL, with_text = FALSE) {
     is_needed <- function(column) is.logical(column) || (with_text && is_text(column))
     cited <- if (is.character(mask_var)) mask_var
     if (all(cited %in% names(features))) { # Otherwise the error is to list them all.
+        cited <- c(cited, grep("_n_filled$", names(features), value = TRUE))
         features <- features[names(features) %in% cited | vapply(features, is_needed, NA)]
     }
     samples <- sample_table(x)

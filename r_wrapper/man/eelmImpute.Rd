@@ -72,7 +72,8 @@ An object like \code{x}; any kind of matrix gives an ordinary one. A matrix or d
 \link[=eelmFills]{remembers its fills}. An ExpressionSet
 has the completed matrix in \code{exprs()}, a SummarizedExperiment in the assay \code{eelm}. Both gain
 the assays \code{eelm_mask} (\code{TRUE} where filled), \code{eelm_sd} (a filled value's standard deviation)
-and \code{weights}. \code{eelmReport()} returns the list that describes such a run: its options,
+and \code{weights}, and an ExpressionSet's samples the column \code{eelm_n_filled}.
+\code{eelmReport()} returns the list that describes such a run: its options,
 estimated error and counts of cells.
 }
 \description{

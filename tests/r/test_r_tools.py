@@ -30,7 +30,8 @@ def test_the_callers_object_is_not_modified(r, mode):
     original = r("x <- small[, ]; storageMode(x) <- mode; x$visits <- as.list(1:40); x", mode=mode)
     r.check(
         "identical(as.list(assayData(a)), as.list(assayData(small)))",
-        "identical(pData(a), pData(b))",
+        "is.null(a$eelm_n_filled)",
+        "identical(pData(a), pData(b)[names(pData(b)) != 'eelm_n_filled'])",
         "!anyNA(exprs(b))",
         a=original,
         b=eb.r.eelm_impute(original),
@@ -150,3 +151,15 @@ def test_marks_that_no_longer_fit_are_an_error(r):
     moved = r("x[] <- x[300:1, ]; x", x=eb.r.eelm_impute(r("exprs(small)")))
     with pytest.raises(ValueError, match="rearranged"):
         eb.r.eelm_impute(moved)
+
+
+@pytest.mark.parametrize(
+    ("start", "edit"),
+    [
+        ("small_se", "assays(x) <- assays(x)['eelm']; x"),
+        ("small", "ExpressionSet(exprs(x), phenoData(x))"),
+    ],
+)
+def test_a_lost_mask_is_an_error(r, start, edit):
+    with pytest.raises(ValueError, match="'eelm_mask' is gone"):
+        eb.r.eelm_impute(r(edit, x=eb.r.eelm_impute(r(start))))

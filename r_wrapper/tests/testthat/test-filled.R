@@ -58,10 +58,30 @@ test_that("samples outside mask_obs come back as they were", {
     expect_true(identical(result[, 1:3], gappy[, 1:3]))
     expect_equal(result[, -(1:3)], unmarked(eelmImpute(gappy[, -(1:3)])), tolerance = 1e-6)
     expect_error(eelmImpute(x, batch_key = "plate"), "no batch for 3 samples")
-    expect_error(eelmImpute(x, mask_obs = "plate"), "TRUE or FALSE for each of the 40 samples")
+    expect_error(eelmImpute(x, mask_obs = "plate"), "TRUE or FALSE for each sample, but has .*'a'")
 })
 
 test_that("missingness = \"low\" fills lower", {
     lower <- eelmImpute(gappy, missingness = "low") < eelmImpute(gappy, missingness = "random")
     expect_gt(mean(lower[gaps]), 0.9)
+})
+
+test_that("a lost mask stops the tools while the object shows that it was filled", {
+    keeping <- function(names) {
+        SummarizedExperiment::`assays<-`(filled_se, value = assay_list(filled_se)[names])
+    }
+    alone <- keeping("eelm")
+    rebuilt <- ExpressionSet(exprs(filled_set), phenoData(filled_set), featureData(filled_set))
+    expect_error(eelmTest(alone, "lineage"), "'eelm_mask' is gone.*metadata\\(x\\)\\$eelm")
+    expect_error(eelmTest(rebuilt[1:99, -1], "lineage"), "is gone.*column 'eelm_n_filled' to NULL")
+    expect_error(filterMissing(keeping(c("log", "eelm")), assay = "eelm"), "is gone")
+    expect_error(eelmImpute(gappy, reference = alone), "is gone")
+    expect_identical(counted_as_gaps(keeping("log")), gaps)
+
+    S4Vectors::metadata(alone)$eelm <- NULL
+    rebuilt$eelm_n_filled <- NULL
+    declared <- assayDataElementReplace(filled_set, "eelm_mask", NULL)
+    for (x in list(alone, rebuilt, declared, keeping(c("eelm", "eelm_sd", "weights")))) {
+        expect_false(any(counted_as_gaps(x)))
+    }
 })

@@ -51,6 +51,7 @@ test_that("an ExpressionSet gains assays and keeps all else", {
     x$visits <- as.list(seq_len(ncol(x)))
     result <- eelmImpute(x)
     expect_true(validObject(result))
+    x$eelm_n_filled <- as.integer(colSums(is.na(exprs(x))))
     for (part in c(phenoData, featureData, experimentData, annotation, protocolData)) {
         expect_identical(part(result), part(x))
     }
