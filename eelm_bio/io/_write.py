@@ -125,7 +125,7 @@ def _write_table(
     grid, others = arrangement.grid(), side_grids(table, arrangement)
     paths = files_of(path, others)
     stale = [old for old in old_side_files(path) if old not in paths]
-    _check_namesakes(path, paths[1:] + stale)
+    _check_namesakes(path, paths[1:] + stale, table)
     for target in paths:
         check_target(target)
         check_replaceable(target, table.origin.source, overwrite)
@@ -151,9 +151,15 @@ def _write_table(
     return paths
 
 
-def _check_namesakes(path: Path, sides: list[Path]) -> None:
-    """A mask does not say which table it belongs to, so its name must fit only one."""
-    if sides and (others := namesakes(path)):
+def _check_namesakes(path: Path, sides: list[Path], table: Table) -> None:
+    """A mask does not say which table it belongs to, so its name must fit only one.
+
+    The input of a fill is no rival: it still has its gaps.
+    """
+    others = namesakes(path) if sides else []
+    if table.fills is not None:
+        others = [other for other in others if not was_read(other, table.origin.source)]
+    if others:
         raise FileExistsError(
             f"Cannot write {path}: it would share the mask of filled cells, {sides[0].name}, with "
             f"{others[0].name}. Choose a name that differs before the ending."

@@ -339,3 +339,13 @@ def test_masks_of_earlier_releases_are_not_dropped_either(tmp_path):
         marks(with_a_renamed_sample(RELEASED, tmp_path))
     second = RELEASED / "0.2.0"
     assert_array_equal(marks(with_a_renamed_sample(second, tmp_path)), marks(second / "filled.csv"))
+
+
+def test_a_fill_may_be_written_beside_its_input_under_another_ending(tmp_path):
+    eb.io.write(study(), tmp_path / "data.gct", layer="X", quiet=True)
+    for _ in range(2):
+        adata = eb.io.read(tmp_path / "data.gct", quiet=True)
+        assert "eelm_mask" not in adata.layers
+        eb.pp.eelm_impute(adata)
+        eb.io.write(adata, tmp_path / "data.tsv", quiet=True)
+        assert_array_equal(marks(tmp_path / "data.tsv"), study().layers["eelm_mask"])

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -235,7 +236,7 @@ def _check_version(version: Any, what: str) -> None:
 def save(model: ClassifierModel, path: str | os.PathLike[str]) -> None:
     arrays = model.to_arrays()
     # From this version of HDF5 on, the file's own structure carries checksums as well.
-    with replacing(path) as draft, h5py.File(draft, "w", libver=("v110", "v110")) as file:
+    with h5py.File(content := BytesIO(), "w", libver=("v110", "v110")) as file:
         file.attrs["format"] = np.bytes_(FORMAT)
         file.attrs["format_version"] = arrays.pop("format_version")
         file.attrs["version"] = np.bytes_(__version__)
@@ -249,6 +250,8 @@ def save(model: ClassifierModel, path: str | os.PathLike[str]) -> None:
                 array = array.astype(h5py.string_dtype("utf-8", array.itemsize))
             packing = {"fletcher32": True, "compression": "gzip"} if array.size else {}
             file.create_dataset(name, data=array, **packing)
+    with replacing(path) as draft:  # HDF5 itself would crash on a full disk.
+        draft.write_bytes(content.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> ClassifierModel:
