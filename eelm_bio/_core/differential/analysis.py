@@ -153,6 +153,8 @@ class _Fit:
     """What all contrasts share. Features are on the last axis, and each has a value."""
 
     values: Floats
+    seen: Floats
+    """1 where there is a value, and 0 at a gap."""
     least_variances: Floats | None
     """Of each cell, where that is known: a count varies at least as a Poisson's does."""
     design: Design
@@ -177,14 +179,13 @@ class _Fit:
         design: Design,
         contrasts: Sequence[Contrast],
     ) -> Self:
-        seen, model = ~np.isnan(values), LinearModel.of(design.matrix, design.batches)
+        seen, model = 1.0 - np.isnan(values), LinearModel.of(design.matrix, design.batches)
         in_basis = np.array([model.in_basis(contrast.weights) for contrast in contrasts])
-        fit, weights = fit_linear(values, model, in_basis, groups=design.groups), None
+        weights = None
         if design.groups is not None:
-            weights = group_weights(fit, design.groups, noise.gappiness)
-        if weights is not None:
-            fit = fit_linear(values, model, in_basis, weights)
-        means = np.nanmean(values, axis=0)
+            weights = group_weights(values, model, design.groups, noise.gappiness)
+        fit = fit_linear(values, model, in_basis, weights)
+        means = np.nansum(values, axis=0) / seen.sum(axis=0)
         variances, df = (moderate_by_bin if noise.skewed else moderate)(fit.squares, fit.df, means)
         skewness = np.zeros_like(means)
         if strength := max(noise.skewed, noise.gappiness):
@@ -192,6 +193,7 @@ class _Fit:
         complete = seen.all()
         return cls(
             values,
+            seen,
             least_variances,
             design,
             model,
@@ -203,7 +205,7 @@ class _Fit:
             skewness,
             weights is not None,
             None if complete else GapTable.of(values, means, design.strata),
-            np.nan if complete else float(np.quantile(values[seen], _FLOOR_QUANTILE)),
+            np.nan if complete else float(np.quantile(values[seen > 0], _FLOOR_QUANTILE)),
         )
 
 
@@ -255,7 +257,7 @@ def _read_gaps(fit: _Fit, contrast: Contrast) -> tuple[GapEvidence, AbsentFeatur
         return evidence, None
     # Every feature has this many values in some group, perhaps because a filter asked for that.
     in_group = sides if fit.design.groups is None else membership(fit.design.groups)
-    min_valid = int(np.max(in_group @ (1.0 - np.isnan(fit.values)), axis=0).min())
+    min_valid = int(np.max(in_group @ fit.seen, axis=0).min())
     absences = AbsentFeatures.of(values, sides[:, rows], model, contrast.weights, table, min_valid)
     return evidence, absences
 
@@ -275,7 +277,7 @@ def _estimate(
     tail = stdtr(fit.df, -np.abs(_in_errors(effect, se)))
     z = -np.sign(effect) * ndtri(np.maximum(tail, _TINY))
     if fit.skewness.any():
-        z = without_skew(z, fit.skewness * skew_passed_on(estimator, ~np.isnan(fit.values)))
+        z = without_skew(z, fit.skewness * skew_passed_on(estimator, fit.seen))
 
     score = np.sqrt(information) * z + gaps.depth * gaps.surplus
     z = score / np.sqrt(information + gaps.depth**2 * gaps.variance)

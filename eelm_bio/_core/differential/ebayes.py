@@ -11,7 +11,7 @@ one of 0.00001. So the long tail of the test is corrected by the skew that the r
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.arrays import Floats, Ints
 
 FEWEST_FEATURES = 10
 """Fewer say too little of each other's noise, and get Student's test."""
@@ -93,7 +93,7 @@ def _bins(means: Floats) -> list[Ints]:
     return np.array_split(np.argsort(means, kind="stable"), count)
 
 
-def noise_skewness(residuals: Floats, seen: Bools, leverage: Floats, means: Floats) -> Floats:
+def noise_skewness(residuals: Floats, seen: Floats, leverage: Floats, means: Floats) -> Floats:
     """For each feature, that of its bin. A residual keeps only part of its noise's skew."""
     kept = 1 - leverage
     squares = np.einsum("ij,ij->j", residuals, residuals) / np.maximum(kept @ seen, 1e-9)
@@ -107,7 +107,7 @@ def noise_skewness(residuals: Floats, seen: Bools, leverage: Floats, means: Floa
     return skewness
 
 
-def skew_passed_on(estimator: Floats, seen: Bools) -> Floats:
+def skew_passed_on(estimator: Floats, seen: Floats) -> Floats:
     """The share of the noise's skew that each feature's effect keeps: none if its two sides have
     equally many values, and most if one has a single value."""
     sides = np.maximum([estimator, -estimator], 0)

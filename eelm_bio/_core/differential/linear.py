@@ -21,6 +21,7 @@ _BLOCK_CELLS = 2**18
 _RIDGE = 1e-11
 _NEGLIGIBLE = 1e-5
 
+_WEIGHING_FEATURES = 2000  # They place a group's variance within about 2%.
 _REML_STEPS = 8
 _SIGNIFICANT_Z = 3
 # Complete data keep limma's equal weights, unless these understate a variance by more than this.
@@ -31,7 +32,8 @@ _MOST_RATIO = 100
 
 def membership(codes: Ints) -> csr_array:
     """Codes by samples, with a 1 for each sample's code."""
-    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    ends = np.append(0, np.cumsum(np.bincount(codes)))
+    return csr_array((np.ones(len(codes)), np.argsort(codes, kind="stable"), ends))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,14 +169,18 @@ def _weighted_columns(model: LinearModel, weights: Floats) -> tuple[Floats, Floa
     return columns, model.in_batch @ weights
 
 
-def group_weights(fit: LinearFit, groups: Ints, gappiness: float) -> Floats | None:
+def group_weights(
+    values: Floats, model: LinearModel, groups: Ints, gappiness: float
+) -> Floats | None:
     """A weight for each sample, low where its group is noisier across all features.
 
     Pooling the variance of a small, noisy group with that of a large, quiet one gives false calls.
     The groups' variances are estimated by restricted maximum likelihood, as in limma's
-    `arrayWeights(var.group =)`, from an unweighted `fit` that was given the `groups`. They are
+    `arrayWeights(var.group =)`, from the first features, which must be a fair sample. They are
     shrunk toward equality as far as chance explains their differences. None stands for no weights.
     """
+    no_contrasts = np.empty((0, model.basis.shape[1]))
+    fit = fit_linear(values[:, :_WEIGHING_FEATURES], model, no_contrasts, groups=groups)
     usable: Bools = (fit.df > 1) & (fit.squares > 0)
     if usable.sum() < FEWEST_FEATURES:
         return None

@@ -49,7 +49,7 @@ def normalized(
 
     An offset is NaN for a sample with nothing to go by, which stays as it is.
     """
-    measured = measured[:, features].astype(float, copy=False)
+    measured = measured.compress(features, axis=1).astype(float, copy=False)
     rows = ~are_empty(measured) & (True if samples is None else samples)
     if not rows.any():
         raise ValueError("There is no measured value to normalise by.")
@@ -59,7 +59,7 @@ def normalized(
         raise ValueError(f"These samples cannot be normalised: {reason}.")
     _, order = content_order(value_type.working.in_log2(measured))
     offsets, result = np.full(len(values), np.nan), values.copy()
-    offsets[rows] = estimate_offsets(measured[:, order], value_type, None).per_sample
+    offsets[rows] = estimate_offsets(measured.take(order, axis=1), value_type, None).per_sample
     result[rows] = without_offsets(values[rows], value_type, offsets[rows])
     return result, offsets
 
@@ -160,7 +160,7 @@ def _anchors(values: Floats, reliability: Floats | Ints) -> Floats:
     if not varied.any():
         return np.zeros((len(values), 1))
     chosen = np.flatnonzero(varied & (reliability >= np.median(reliability[varied])))
-    return values[:, chosen[: max(_ENOUGH_ANCHORS, _ANCHOR_CELLS // len(values))]]
+    return values.take(chosen[: max(_ENOUGH_ANCHORS, _ANCHOR_CELLS // len(values))], axis=1)
 
 
 def _principal_axes(matrix: Floats, complete: bool = False) -> Floats:

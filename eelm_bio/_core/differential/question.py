@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.design import Contrast, Design, crossed, indicators
+from eelm_bio._core.design import Contrast, Design, crossed, indicators, label_codes
 from eelm_bio._runtime.messages import listing, option, warn
 
 from .linear import LinearModel
@@ -210,7 +210,7 @@ def _with_groups(
     if question.groupby is None:
         return samples[used], used, []
     column = sample_column(samples, question.groupby)
-    used = used & (as_factor(column).codes >= 0)
+    used = used & (label_codes(column) >= 0)
     column = column[used]
     # In a formula a number is a slope, as it is in R.
     sloped = is_slope(column) or (question.design and is_number(column) and column.nunique() > 2)
