@@ -85,7 +85,7 @@ class Overview:
             for mask, count in zip((samples, features), matrix.shape, strict=True)
         ]
         rows = _spread(used[0], _OVERVIEW_SAMPLES)
-        columns = _spread(used[1], _OVERVIEW_CELLS // max(rows.sum(), 1))
+        columns = _spread(used[1], _OVERVIEW_CELLS // max(int(rows.sum()), 1))
 
         def arguments(down: slice, across: slice) -> tuple[Any, ...]:
             return used[0][down], used[1][across], rows[down], columns[across], skipped

@@ -12,7 +12,7 @@ DEFAULT_FOLDS = 5
 
 def outer_folds(codes: Ints, groups: Ints, cv: int, rng: np.random.Generator) -> Ints:
     """No more folds than the smallest class has groups, so that each can test every class."""
-    smallest = count_groups(codes, groups, codes.max() + 1).min()
+    smallest = int(count_groups(codes, groups, codes.max() + 1).min())
     return assign_folds(codes, groups, max(2, min(cv, smallest)), rng)
 
 

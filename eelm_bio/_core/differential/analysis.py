@@ -187,7 +187,7 @@ class _Fit:
         fit = fit_linear(values, model, in_basis, weights)
         means = np.nansum(values, axis=0) / seen.sum(axis=0)
         variances, df = (moderate_by_bin if noise.skewed else moderate)(fit.squares, fit.df, means)
-        skewness = np.zeros_like(means)
+        skewness: Floats = np.zeros_like(means)
         if strength := max(noise.skewed, noise.gappiness):
             skewness = strength * noise_skewness(fit.residuals, seen, model.leverage, means)
         complete = seen.all()
