@@ -34,7 +34,7 @@ install() {
     mkdir home
     environment/bin/python -m pip install --quiet --no-compile "$1"
     # The R sources are partly links, and the data must travel with its licence.
-    for file in r/containers.R r/results.R datasets/srbct.NOTICE datasets/srbct.COPYING py.typed; do
+    for file in r/containers.R r/marks.R datasets/srbct.NOTICE datasets/srbct.COPYING py.typed; do
         ls environment/lib/python*/site-packages/eelm_bio/"$file" > /dev/null
     done
     cmp environment/lib/python*/site-packages/eelm_bio/r/containers.R \
