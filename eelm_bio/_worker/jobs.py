@@ -139,7 +139,7 @@ def differential_test(request: Request) -> dict[str, Any]:
         study.check_sheet("design")
     if study.assay is not None:  # Otherwise the test chooses between X and a filled layer.
         options["layer"] = study.choice.layer or "X"
-    _spell_logicals(study.adata, options)
+    _spell_logicals(study.adata)
     table = tl.differential_test(study.adata, **options)
 
     loadings = [table.attrs["loadings"].get(name, np.nan) for name in study.adata.obs_names]
@@ -151,20 +151,11 @@ def differential_test(request: Request) -> dict[str, Any]:
     }
 
 
-def _spell_logicals(adata: AnnData, options: dict[str, Any]) -> None:
+def _spell_logicals(adata: AnnData) -> None:
     """In R the contrast is "TRUE vs FALSE", and the coefficient "treatedTRUE"."""
-
-    def spelt(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(spelt, value))
-        return str(value).upper() if isinstance(value, bool) else value
-
     for name in [name for name, dtype in adata.obs.dtypes.items() if dtype.kind == "b"]:
         codes = adata.obs[name].astype("Int8").fillna(-1).to_numpy(int)
         adata.obs[name] = pd.Categorical.from_codes(codes, ["FALSE", "TRUE"])
-    options |= {
-        name: spelt(options[name]) for name in ("reference", "contrasts") if name in options
-    }
 
 
 # The classifier. Its features are numbered from 0 if they have no names, as models expect.

@@ -40,7 +40,6 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
     "--contrast",
     "contrasts",
     multiple=True,
-    callback=lambda _, __, typed: "all" if typed == ("all",) else typed,
     metavar="'A vs B'",
     help="A group and its reference. Can be repeated. [default: all pairs]",
 )
