@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from eelm_bio._core.arrays import Floats
 from eelm_bio._core.values import ValueType
@@ -23,9 +22,13 @@ FORMAT_VERSION = 1
 
 
 def value_type_of(adata: Any, layer: str | None, **options: Any) -> ValueType:
-    """Of `X` or a layer, however it is stored. `options` are those of `ValueType.of`."""
+    """Of `X` or a layer, however it is stored. `options` are those of `ValueType.of`.
+
+    Earlier fills are left out of a dense matrix. Any other is read tile by tile as it is, since
+    leaving them out would need all of it in memory.
+    """
     matrix = stored_matrix(adata, layer)
-    if imputation_keys(adata) and (isinstance(matrix, np.ndarray) or issparse(matrix)):
+    if imputation_keys(adata) and isinstance(matrix, np.ndarray):
         matrix = measured_matrix(adata, layer)
     return ValueType.of(matrix, record=record_of(adata), **options)
 
