@@ -7,7 +7,7 @@ which no result depends.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -40,6 +40,9 @@ class Design:
     these, and a feature that a whole stratum lacks counts as not measured there."""
     tested: Ints | None = None
     """Samples that share a code are alike in all that is tested."""
+    against_zero: bool = False
+    """Whether a level is tested, and not a difference. No means are then taken out: `matrix` is
+    the whole model, with the intercept's and the factors' columns, and `batches` is None."""
 
     @classmethod
     def of(
@@ -79,9 +82,9 @@ class Design:
         taken: dict[str, Any] = {
             name: part[samples] if name == "matrix" else _closed_up(part[samples])
             for name, part in given.items()
-            if part is not None
+            if isinstance(part, np.ndarray)
         }
-        return type(self)(**taken)
+        return replace(self, **taken)
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,7 @@ def differential_test(
     covariates: str | Sequence[str] | None = None,
     design: str | None = None,
     coef: str | Sequence[str] | None = None,
+    joint: bool = False,
     batch_key: str | bool | None = None,
     replicate_key: str | None = None,
     min_effect: float = 0,
@@ -73,6 +74,9 @@ def differential_test(
     design, coef
         A formula such as ``"~ genotype * treatment"``, and its terms or columns to test: by
         default the groups of `groupby`, or else the last term. A formula can run Python code.
+    joint
+        Test all the contrasts, or all columns of the term, together: does the feature differ
+        anywhere among the groups, or along the time course?
     batch_key
         A column of `obs`, such as the batch or, for paired samples, the patient. Groups are
         compared within its values, and a feature absent from a whole batch counts as not measured
@@ -157,6 +161,7 @@ def differential_test(
         min_effect=min_effect,
         normalize=normalize,
         prioritize=prioritize,
+        joint=joint,
     )
     fill_counts = [filled.count_name(each) for each in filled.imputation_keys(adata)]
     samples, use_samples = loaded(adata.obs), sample_mask(adata, mask_obs)

@@ -49,6 +49,7 @@ class Question:
     min_effect: float
     normalize: bool
     prioritize: bool
+    joint: bool
 
     def __post_init__(self) -> None:
         group, design, coef = option("groupby"), option("design"), option("coef")
@@ -93,8 +94,14 @@ def as_names(given: str | Sequence[str] | None) -> list[str]:
     return list(map(str, names))
 
 
-Test = tuple[Design, list[Contrast]]
-"""A design, and contrasts that all concern the same variables."""
+@dataclass(frozen=True)
+class Test:
+    """A design, and contrasts that all concern the same variables."""
+
+    design: Design
+    contrasts: list[Contrast]
+    joint_name: str | None = None
+    """If the contrasts are tested together, what the table calls that test."""
 
 
 def designs_for(question: Question, samples: pd.DataFrame, used: Bools) -> tuple[Bools, list[Test]]:
@@ -156,7 +163,7 @@ def _test(
             "cannot be measured. Use fewer covariates, or store a number as a number and not as "
             "text."
         )
-    return design, contrasts
+    return Test(design, contrasts)
 
 
 def _given(codes: list[Ints | None]) -> list[Ints]:

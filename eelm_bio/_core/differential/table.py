@@ -65,7 +65,7 @@ def answer(
     values = values if background.all() else values.compress(background, axis=1)
     values = values.astype(float, copy=False)
     used, tests = designs_for(question, samples, _with_values(values, samples.index, use_samples))
-    n_contrasts = sum(len(contrasts) for _, contrasts in tests)
+    n_contrasts = sum(len(test.contrasts) for test in tests)
     size = _BYTES_PER_CELL * n_contrasts * len(features) * (_RESULT_COLUMNS + features.shape[1])
     require_memory(size, "The table", f"Choose fewer pairs in {option('contrasts')}.")
     values = values if used.all() else values[used]
@@ -73,19 +73,19 @@ def answer(
         analyse(
             values,
             value_type,
-            design,
-            contrasts,
+            test.design,
+            test.contrasts,
             normalized=question.normalize,
             min_effect=question.min_effect,
             prioritize=question.prioritize,
         )
-        for design, contrasts in tests
+        for test in tests
     ]
 
     rows = (
         part
-        for (_, contrasts), analysis in zip(tests, analyses, strict=True)
-        for part in _rows(contrasts, analysis, background, reported)
+        for test, analysis in zip(tests, analyses, strict=True)
+        for part in _rows(test.contrasts, analysis, background, reported)
     )
     table = pd.concat(rows, ignore_index=True)
     annotations = features.rename(columns=lambda name: f"{name}_var" if name in table else name)
@@ -141,6 +141,8 @@ def _rows(
                 "ci_high": for_all(found.ci_high),
                 "pvalue": pvalues,
                 "qvalue": qvalues(pvalues),
+                "effect_shrunk": for_all(found.effect),
+                "rank": pd.Series(pvalues).rank(method="first"),
                 "n_group": for_all(seen[sides[0]].sum(axis=0), 0),
                 "n_reference": for_all(seen[sides[1]].sum(axis=0), 0),
                 "absent": for_all(found.absent, False),
@@ -151,7 +153,7 @@ def _rows(
 def _settings(
     question: Question, value_type: ValueType, names: pd.Index, tests: list[Test], first: Analysis
 ) -> dict[str, Any]:
-    contrasts = [contrast for _, some in tests for contrast in some]
+    contrasts = [contrast for test in tests for contrast in test.contrasts]
     offsets = () if first.offsets is None else first.offsets.tolist()
     return {
         "contrasts": [contrast.name for contrast in contrasts],
@@ -195,7 +197,7 @@ def _steps(
     else:
         reason = why_no_offsets(analysis.tested, value_type) if question.normalize else None
         yield "The samples were not normalised" + (f": {reason}." if reason else ".")
-    if (units := tests[0][0].replicates) is not None:
+    if (units := tests[0].design.replicates) is not None:
         yield (
             f"The {used.sum()} samples count as {units.max() + 1} biological units, by "
             f"{question.replicate_key!r}."
@@ -211,7 +213,7 @@ def _steps(
     if analysis.groups_weighted:
         yield "Groups that are noisier across all features were weighted down."
     if np.isnan(analysis.tested).any():
-        counted = any(contrast.counts_gaps for _, some in tests for contrast in some)
+        counted = any(contrast.counts_gaps for test in tests for contrast in test.contrasts)
         yield "No filled value was tested." + counted * (
             " Gaps counted as evidence as far as low values go missing in these data."
         )
