@@ -179,7 +179,8 @@ class _Fit:
         design: Design,
         contrasts: Sequence[Contrast],
     ) -> Self:
-        seen, model = 1.0 - np.isnan(values), LinearModel.of(design.matrix, design.batches)
+        seen = 1.0 - np.isnan(values)
+        model = LinearModel.of(design.matrix, design.batches, design.against_zero)
         in_basis = np.array([model.in_basis(contrast.weights) for contrast in contrasts])
         weights = None
         if design.groups is not None:

@@ -47,13 +47,17 @@ class LinearModel:
     """Maps a contrast to the part of it that the samples cannot determine."""
 
     @classmethod
-    def of(cls, matrix: Floats | None, batches: Ints | None = None) -> Self:
+    def of(
+        cls, matrix: Floats | None, batches: Ints | None = None, against_zero: bool = False
+    ) -> Self:
+        """If `against_zero`, the one batch has no members, so that no mean is taken out."""
         assert matrix is not None
         batches = np.zeros(len(matrix), int) if batches is None else batches
-        in_batch = membership(batches)
-        norms = np.linalg.norm(matrix - matrix[:1], axis=0)
+        in_batch = csr_array((1, len(matrix))) if against_zero else membership(batches)
+        matrix = matrix if against_zero else matrix - matrix[:1]
+        norms = np.linalg.norm(matrix, axis=0)
         norms[norms == 0] = 1
-        matrix = (matrix - matrix[:1]) / norms
+        matrix = matrix / norms
         matrix -= (in_batch @ matrix / np.bincount(batches)[:, None])[batches]
         left, singular, right = np.linalg.svd(matrix, full_matrices=False)
         kept = singular > _NEGLIGIBLE**2
@@ -62,12 +66,17 @@ class LinearModel:
         return cls(batches, in_batch, left[:, kept], to_basis, aliased)
 
     @property
+    def has_means(self) -> bool:
+        return bool(self.in_batch.nnz)
+
+    @property
     def residual_df(self) -> int:
-        return int(len(self.batches) - self.in_batch.shape[0] - self.basis.shape[1])
+        return len(self.batches) - self.has_means * self.in_batch.shape[0] - self.basis.shape[1]
 
     @property
     def leverage(self) -> Floats:
-        return 1 / np.bincount(self.batches)[self.batches] + np.sum(self.basis**2, axis=1)
+        of_means = self.has_means / np.bincount(self.batches)[self.batches]
+        return of_means + np.sum(self.basis**2, axis=1)
 
     def can_estimate(self, weights: Floats) -> bool:
         size, lost = np.abs(weights).max(), self._aliased[:, : len(weights)] @ weights
@@ -135,7 +144,8 @@ def _fit_block(
     seen = ~np.isnan(values)
     weights = seen * sample_weights[:, None]
     # Measured from one of its own values, a constant feature is exactly 0 throughout.
-    y = model.within_batches(np.where(seen, values - np.fmax.reduce(values, axis=0), 0), weights)
+    origin = np.fmax.reduce(values, axis=0) if model.has_means else 0
+    y = model.within_batches(np.where(seen, values - origin, 0), weights)
 
     # Features with the same gaps, such as all complete ones, share their normal equations.
     packed = np.ascontiguousarray(np.packbits(seen, axis=0).T)
@@ -154,7 +164,9 @@ def _fit_block(
     group_df = df[None]
     if in_group is not None:
         leverage = np.einsum("jpi,jpi->ij", inverse @ columns, columns)
-        leverage += weights[:, first] / np.where(batch_weights > 0, batch_weights, 1)[model.batches]
+        leverage += (
+            weights[:, first] / np.where(batch_weights > 0, batch_weights, np.inf)[model.batches]
+        )
         group_df = (in_group @ (seen[:, first] - leverage)).round(4)[:, pattern]
     effects = contrasts @ coefficients * (information > 0)
     return effects, information, residuals * (df > 0), df, group_df

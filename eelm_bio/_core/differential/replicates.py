@@ -75,7 +75,8 @@ class Averaging:
             each if each.sides is None else replace(each, sides=(members @ each.sides.T == sizes).T)
             for each in contrasts
         ]
-        return cls(members, Design(batches, groups, matrix=matrix, strata=strata), averaged, within)
+        of_sets = Design(batches, groups, None, matrix, strata, None, design.against_zero)
+        return cls(members, of_sets, averaged, within)
 
     def apply(self, values: Floats, variances: Floats | None) -> tuple[Floats, Floats | None]:
         """The means of the measured values, and the variances of those means."""
@@ -88,7 +89,7 @@ class Averaging:
 
     def variance(self) -> float:
         """Of the least certain contrast, over that of the noise; infinite if it has no test."""
-        model = LinearModel.of(self.design.matrix, self.design.batches)
+        model = LinearModel.of(self.design.matrix, self.design.batches, self.design.against_zero)
         weights = [contrast.weights for contrast in self.contrasts]
         if model.residual_df < 1 or not all(map(model.can_estimate, weights)):
             return np.inf
