@@ -77,6 +77,8 @@ class FormulaModel:
         }
         known |= {_plain(names[at]): [at] for columns in terms.values() for at in columns}
         known |= {_plain(str(term)): columns for term, columns in terms.items()}
+        if names[0] == "Intercept" and (asked in (["Intercept"], ["(Intercept)"]) or not terms):
+            return [(frozenset(), Contrast("(Intercept)", np.eye(len(names))[0], None, False))]
         chosen = []
         for name in asked or [str(term) for term in terms][-1:] or ["Intercept"]:
             if not known.get(_plain(name)):

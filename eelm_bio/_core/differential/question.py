@@ -124,6 +124,11 @@ def designs_for(question: Question, samples: pd.DataFrame, used: Bools) -> tuple
         if question.replicate_key
         else None,
     )
+    if question.joint:
+        variables = frozenset().union(*(each for each, _ in asked))
+        test = _test(terms, variables, [each for _, each in asked], samples, known, question)
+        name = ", ".join(question.coef) or question.groupby or ":".join(sorted(variables))
+        return used, [replace(test, joint_name=f"{name or 'Intercept'} (joint)")]
     tests = [
         _test(terms, variables, [contrast for _, contrast in contrasts], samples, known, question)
         for variables, contrasts in groupby(asked, key=lambda pair: pair[0])
@@ -140,6 +145,10 @@ def _test(
     question: Question,
 ) -> Test:
     """The one way from terms to a design. `contrasts` weigh the columns of all the terms."""
+    if not variables:
+        matrix = np.hstack([term.columns for term in terms])
+        alike = np.zeros(len(samples), int)
+        return Test(Design(None, None, known.replicates, matrix, None, alike, True), contrasts)
     is_factor = [term.levels is not None and not term.variables & variables for term in terms]
     factors = [term.levels for term in terms if not term.variables & variables]
     levels = [term.levels for term in terms if term.variables <= variables]
