@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ _DESCRIPTION_COLUMNS = (
 _HEADER_SYMBOL = re.compile(r" GN=([^\s;]+)")
 _HEADER_FIELDS = re.compile(r"^>?(sp|tr)\|\S+ | OS=.*")
 _NO_GROUP = "no value"
+_MOST_COMBINATIONS = 12
 LONGEST_IN_TABLES = 40  # Characters of a sample's name.
 _SHORT = 22  # Characters. Longer names lose what they all share.
 _WORD = re.compile(r"[^\W_]+|.", re.DOTALL)
@@ -88,6 +90,24 @@ def group_codes(column: pd.Series) -> tuple[Ints, list[str]]:
     factor = as_factor(column)
     names, codes = [*map(level_name, factor.categories)], factor.codes.astype(int)
     return np.where(codes < 0, len(names), codes), names + [_NO_GROUP] * bool((codes < 0).any())
+
+
+def sample_groups(
+    sheet: pd.DataFrame, groupby: str | None, settings: Mapping[str, Any]
+) -> pd.Series:
+    """The groups that were compared, or else combinations of the design's factors."""
+    if groupby is not None:
+        return sheet[groupby]
+    combined = pd.Series("", sheet.index)
+    blocks = settings.get("batch_key"), settings.get("replicate_key")
+    for name, column in sheet.items():
+        named = re.search(rf"(?<![\w.]){re.escape(str(name))}(?![\w.])", settings["design"])
+        if named and name not in blocks:
+            codes, levels = group_codes(column)
+            finer = (combined + ", " + np.array(levels, object)[codes]).str.removeprefix(", ")
+            if 1 < finer.nunique() <= min(_MOST_COMBINATIONS, len(sheet) // 2):
+                combined = finer
+    return combined.rename("group")
 
 
 def elided(text: str, most: int) -> str:

@@ -42,6 +42,7 @@ from .labels import (
     feature_labels,
     feature_symbols,
     group_codes,
+    sample_groups,
     short_names,
 )
 from .page import FULL, HALF, picture, write_page
@@ -50,7 +51,7 @@ _TOP_FEATURES, _NAMED_IN_VOLCANO, _IN_HEATMAP = 12, 12, 40
 _PVALUE_BINS = 20
 _LONGEST_IDENTIFIER, _LONGEST_DESCRIPTION = 24, 48
 _MOST_SAMPLES_IN_HALF, _MOST_GROUPS_IN_HALF = 40, 5  # More need the page's whole width.
-_MOST_NAMED_POINTS, _MOST_BATCHES, _MOST_COMBINATIONS = 12, 12, 12
+_MOST_NAMED_POINTS, _MOST_BATCHES = 12, 12
 _BOX_QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99)
 # The reader lists columns for the analyst to check. The report has its own table of samples.
 _COLUMN_LIST = re.compile(r"(samples|[\w,]* ?(columns|fields)): ")
@@ -126,7 +127,8 @@ class Samples:
         tested, used = answer.tested, answer.used
         groupby, replicate_key = settings.get("groupby"), settings.get("replicate_key")
         sloped = groupby is not None and not settings["reference"] and is_slope(sheet[groupby])
-        codes, groups = group_codes(_groups(sheet[used], None if sloped else groupby, settings))
+        compared = sample_groups(sheet[used], None if sloped else groupby, settings)
+        codes, groups = group_codes(compared)
         groups = groups if len(groups) > 1 else [""]
         order = np.lexsort((sheet[groupby][used] if sloped else codes, codes))
         rows = np.flatnonzero(used)[order]
@@ -216,20 +218,6 @@ class Samples:
                 }
             )
         return rows
-
-
-def _groups(sheet: pd.DataFrame, groupby: str | None, settings: Mapping[str, Any]) -> pd.Series:
-    """The groups that were compared, or else combinations of the design's factors."""
-    if groupby is not None:
-        return sheet[groupby]
-    combined = pd.Series("", sheet.index)
-    for name, column in sheet.items():
-        if re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", settings["design"]):
-            codes, levels = group_codes(column)
-            finer = (combined + ", " + np.array(levels, object)[codes]).str.removeprefix(", ")
-            if finer.nunique() <= min(_MOST_COMBINATIONS, len(sheet) // 2):
-                combined = finer
-    return combined
 
 
 def _overview(samples: Samples, batch_key: str | None, unit: str) -> dict[str, str]:

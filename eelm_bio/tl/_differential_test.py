@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from eelm_bio._core.differential.question import Question, as_names
 from eelm_bio._core.differential.table import answer
+from eelm_bio._report.sample_values import SampleValues
 from eelm_bio._slots import filled
 from eelm_bio._slots.lookup import (
     check_anndata,
@@ -189,6 +190,7 @@ def differential_test(
     )
     table = found.table
     table.attrs["layer"] = layer
+    table.attrs["values"] = SampleValues.of(found, values, value_type, samples, loaded(adata.var))
     table.attrs["steps"][:0] = _earlier_steps(adata)
     if report is not None:
         from eelm_bio._report.study import write_study

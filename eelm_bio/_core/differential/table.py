@@ -44,6 +44,8 @@ class Answer:
     used: Bools
     qc: SampleQC
     """Of the samples that were `used`."""
+    offsets: Floats | None
+    """Likewise, if they were normalised."""
 
 
 @single_threaded_blas()  # The products are small, and on a busy machine idle threads spin.
@@ -101,7 +103,7 @@ def answer(
     if not (used.all() and reported.all()):
         tested = np.full((len(samples), len(features)), np.nan)
         tested[np.ix_(used, reported)] = first.tested.compress(reported[background], axis=1)
-    return Answer(table, tested, used, first.qc)
+    return Answer(table, tested, used, first.qc, first.offsets)
 
 
 def _with_values(values: Floats, names: pd.Index, use: Bools | None) -> Bools:
