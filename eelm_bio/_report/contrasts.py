@@ -1,5 +1,6 @@
 """The table of a differential test, one contrast at a time: for plots, pages and workbooks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +15,13 @@ ALPHA = 0.05
 class ContrastResult:
     name: str
     rows: pd.DataFrame
-    """By rising p-value, with the untested features last."""
+    """By rank, or else by rising p-value, with the untested features last."""
     positions: Ints
     """Where each of them stood among the contrast's rows, which is its place in `var`."""
     unit: str
     alpha: float
+    joint: bool
+    """Whether this is several contrasts in one test, which has no direction and no interval."""
 
     @property
     def tested(self) -> Bools:
@@ -36,18 +39,45 @@ class ContrastResult:
     def n_down(self) -> int:
         return int(self.called.sum()) - self.n_up
 
+    @property
+    def outcome(self) -> str:
+        calls = (
+            f"{self.called.sum():,} changed"
+            if self.joint
+            else f"{self.n_up:,} up and {self.n_down:,} down"
+        )
+        return f"{self.name}: {calls} at q < {self.alpha}, of {self.tested.sum():,} tested"
+
 
 def is_test_table(table: pd.DataFrame) -> bool:
     return {"effect", "pvalue", "qvalue"} <= set(table.columns)
 
 
-def split_contrasts(table: pd.DataFrame, alpha: float = ALPHA) -> list[ContrastResult]:
-    """In the order in which they first appear."""
-    unit, contrasts = table.attrs.get("effect_unit", "effect"), []
+def is_result(table: pd.DataFrame, name: str) -> bool:
+    """Whether the test made this column. In an older table, "rank" can only be an annotation."""
+    return name in table and name not in table.attrs.get("annotations", ())
+
+
+def each_contrast(table: pd.DataFrame, alpha: float = ALPHA) -> Iterator[ContrastResult]:
+    """In the order in which they first appear. The rows are copied as they are asked for."""
+    unit, joint = table.attrs.get("effect_unit", "effect"), table.attrs.get("joint")
+    ranked = is_result(table, "rank") and table["rank"].dtype.kind in "iuf"
+    table = pd.DataFrame(table, copy=False)  # Without the attrs, which each column would copy.
     codes, names = pd.factorize(table.get("contrast", pd.Series("results", table.index)))
-    pvalue, size = table["pvalue"].to_numpy(float), table["effect"].abs().to_numpy(float)
+    pvalue, effect = table["pvalue"].to_numpy(float), table["effect"].to_numpy(float)
+    rank = table["rank"].to_numpy(float, na_value=np.nan) if ranked else pvalue
     for code, name in enumerate(names):
-        rows = np.flatnonzero(codes == code)
-        order = np.lexsort((-size[rows], pvalue[rows]))
-        contrasts.append(ContrastResult(str(name), table.iloc[rows[order]], order, unit, alpha))
-    return contrasts
+        places = np.flatnonzero(codes == code)
+        order = np.lexsort((-np.abs(effect[places]), pvalue[places], rank[places]))
+        rows = table.iloc[places[order]]
+        is_joint = _lacks_errors(rows) if joint is None else bool(joint)
+        yield ContrastResult(str(name), rows, order, unit, alpha, is_joint)
+
+
+def _lacks_errors(rows: pd.DataFrame) -> bool:
+    """What tells a joint test where the attrs are gone, as after `concat` or in a CSV file."""
+    if "se" not in rows or "n_reference" not in rows:
+        return False
+    return bool(
+        rows["pvalue"].notna().any() and rows["se"].isna().all() and not rows["n_reference"].any()
+    )

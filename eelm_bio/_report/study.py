@@ -31,7 +31,7 @@ from eelm_bio._core.samples import (
     z_scores,
 )
 
-from .contrasts import ALPHA, ContrastResult, split_contrasts
+from .contrasts import ALPHA, ContrastResult, each_contrast
 from .draw import gaps, heatmap, volcano
 from .draw import samples as draw
 from .draw.style import colours
@@ -73,7 +73,7 @@ def write_study(
     `samples` describes all samples, and the lines of `read` say where they came from.
     """
     table, tested = answer.table, answer.tested
-    settings, contrasts = table.attrs, split_contrasts(table, alpha)
+    settings, contrasts = table.attrs, list(each_contrast(table, alpha))
     study = Samples.of(answer, samples, settings)
     scale, measured = settings.get("scale"), study.measured
     pictures = _overview(study, settings.get("batch_key"), _UNITS.get(scale, "value"))
@@ -88,6 +88,8 @@ def write_study(
         settings=settings,
         alpha=alpha,
         unit=contrasts[0].unit,
+        joint=contrasts[0].joint,
+        has_reference=table["reference"].astype(bool).any(),
         n_features=tested.shape[1],
         n_measured=measured.shape[1],
         n_tested=len({at for each in contrasts for at in each.positions[each.tested]}),
@@ -295,11 +297,15 @@ def _strongest(contrasts: list[ContrastResult], gene_symbols: str | bool | None)
 def _section(contrast: ContrastResult, gene_symbols: str | bool | None) -> dict[str, Any]:
     rows, first = contrast.rows[contrast.tested], contrast.rows.iloc[0]
     counts = np.histogram(rows["pvalue"], _PVALUE_BINS, (0, 1))[0]
+    strongest = feature_labels(contrast.rows[contrast.called].iloc[:_TOP_FEATURES], gene_symbols)
     return {
         "name": contrast.name,
         "group": first["group"],
         "reference": first["reference"],
+        "against_zero": first["group"] == "(Intercept)",
         "tested": len(rows),
+        "called": int(contrast.called.sum()),
+        "strongest": [*dict.fromkeys(elided(name, _LONGEST_IDENTIFIER) for name in strongest)],
         "up": contrast.n_up,
         "down": contrast.n_down,
         "absent": int(contrast.rows["absent"][contrast.called].sum()),
@@ -321,7 +327,8 @@ def _top_rows(top: pd.DataFrame, gene_symbols: str | bool | None) -> list[dict[s
         "description": [*map(_cut, descriptions(top))],
     }
     estimates = ["effect", "ci_low", "ci_high", "pvalue", "qvalue"]
-    return top[[*estimates, "n_group", "n_reference", "absent"]].assign(**names).to_dict("records")
+    evidence = ["group", "reference", "n_group", "n_reference", "absent"]
+    return top[[*estimates, *evidence]].assign(**names).to_dict("records")
 
 
 def _cut(text: str) -> str:

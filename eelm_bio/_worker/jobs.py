@@ -135,7 +135,7 @@ def differential_test(request: Request) -> dict[str, Any]:
         given, group="groupby", batch_key="batch_key", replicate_key="replicate_key"
     )
     options |= study.masks(given)
-    if "design" in options:
+    if any(map(str.isalpha, options.get("design", ""))):  # `~ 1` names no column.
         study.check_sheet("design")
     if study.assay is not None:  # Otherwise the test chooses between X and a filled layer.
         options["layer"] = study.choice.layer or "X"
@@ -143,12 +143,18 @@ def differential_test(request: Request) -> dict[str, Any]:
     table = tl.differential_test(study.adata, **options)
 
     loadings = [table.attrs["loadings"].get(name, np.nan) for name in study.adata.obs_names]
-    attributes = {name: table.attrs[name] for name in ("scale", "effect_unit", "steps")}
+    attributes = attributes_in_r(table)
     annotations, table.attrs = table.attrs["annotations"], {}  # Each column would copy them.
     return {
         "table": {name: column for name, column in table.items() if name not in annotations},
         "attributes": attributes | {"loadings": loadings},
     }
+
+
+def attributes_in_r(table: pd.DataFrame) -> dict[str, Any]:
+    """What a test's table says of itself. R has the samples' values already."""
+    names = ("scale", "effect_unit", "steps", "methods", "references")
+    return {name: table.attrs[name] for name in names if name in table.attrs}
 
 
 def _spell_logicals(adata: AnnData) -> None:

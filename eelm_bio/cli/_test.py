@@ -1,7 +1,7 @@
 """`eelm-bio test`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,11 +10,6 @@ from eelm_bio._runtime.atomic import together
 from . import _options
 from ._console import Subcommand, examples
 from ._files import check_outputs, load_described, say_written
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_FALSE_DISCOVERY_RATE = 0.05
 
 
 def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> str | bool | None:
@@ -30,6 +25,8 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
         "test peaks.csv results.csv --samples sheet.csv --group diet --reference chow "
         "--covariate age",
         "test counts.tsv results.xlsx --samples sheet.csv --design '~ genotype * treatment'",
+        "test proteins.tsv results.xlsx --samples sheet.csv --group dose --joint",
+        "test ratios.csv results.xlsx --design '~ 1'",
     ),
 )
 @click.argument("source", metavar="IN", type=_options.PATH)
@@ -50,12 +47,21 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
     metavar="COLUMN",
     help="A sample field to allow for. Can be repeated.",
 )
-@click.option("--design", metavar="FORMULA", help="Such as '~ genotype * treatment'.")
+@click.option(
+    "--design",
+    metavar="FORMULA",
+    help="Such as '~ genotype * treatment'. '~ 1' tests ratios against no change.",
+)
 @click.option(
     "--coef",
     multiple=True,
     metavar="TERM",
     help="The term of --design to test. [default: the last]",
+)
+@click.option(
+    "--joint",
+    is_flag=True,
+    help="One test for a change anywhere among the groups, or in any column of the term.",
 )
 @click.option(
     "--batch-key",
@@ -81,7 +87,7 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
 )
 @click.option(
     "--prioritize/--no-prioritize",
-    help="In data with gaps, favour the likelier direction, and larger effects. [default: on]",
+    help="Let the other features' changes inform the rank. No p-value depends on it. [default: on]",
 )
 @_options.scale
 @_options.missing_values
@@ -98,7 +104,8 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
     for each contrast, or one CSV or TSV table.
     """
     from eelm_bio.io._paths import check_ending
-    from eelm_bio.io._results import RESULT_TABLES, write_results
+    from eelm_bio.io._results import RESULT_TABLES, check_room, outcomes, write_results
+    from eelm_bio.io.text.files import ending
 
     if not _options.among(options, "groupby", "design"):
         raise click.UsageError("Name the sample field to test with --group, or give a --design.")
@@ -111,19 +118,22 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
     if "min_valid" in options:
         shared = _options.among(options, "groupby", "layer", "scale", "missing_values")
         pp.filter_missing(adata, options.pop("min_valid"), **shared)
+    check_room(target, adata.n_vars)
     with together():
         table = tl.differential_test(adata, title=source.name, notes=said.splitlines(), **options)
         write_results(table, target)
-    click.echo("\n".join([*table.attrs["steps"], *_outcomes(table)]))
+    click.echo("\n".join([*table.attrs["steps"], *outcomes(table)]))
+    places = ["on the workbook's sheet About"] * (ending(target) == ".xlsx")
+    places += ["in the report"] * ("report" in options)
+    if "methods" in table.attrs:
+        click.echo(_methods(table.attrs, places))
     say_written([target, options.get("report")])
 
 
-def _outcomes(table: "pd.DataFrame") -> list[str]:
-    lines = []
-    for name, rows in table.groupby("contrast", sort=False):
-        called = rows["effect"][rows["qvalue"] < _FALSE_DISCOVERY_RATE]
-        lines.append(
-            f"{name}: {(called > 0).sum():,} up and {(called < 0).sum():,} down at "
-            f"q < {_FALSE_DISCOVERY_RATE}, of {rows['qvalue'].count():,} tested"
-        )
-    return lines
+def _methods(settings: dict[str, Any], places: list[str]) -> str:
+    """Where the paragraph is, or else the paragraph. It is not wrapped, so that it pastes whole."""
+    if places:
+        return f"A methods paragraph for a paper, with its references, is {' and '.join(places)}."
+    return "\n".join(
+        ["", "Methods:", settings["methods"], "", "References:", *settings["references"], ""]
+    )

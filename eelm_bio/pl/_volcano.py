@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from eelm_bio._report.contrasts import ALPHA, ContrastResult, is_test_table, split_contrasts
+from eelm_bio._report.contrasts import ALPHA, ContrastResult, each_contrast, is_test_table
 from eelm_bio._report.draw.style import title
 from eelm_bio._report.draw.volcano import volcano as draw_volcano
 from eelm_bio._report.labels import symbol_column
@@ -30,7 +30,8 @@ def volcano(
 ) -> Axes | None:
     """Plot each feature's effect against its p-value.
 
-    A triangle is a feature that one group lacks, whose effect is an estimate.
+    A triangle is a feature that one group lacks, whose effect is an estimate. A joint test has no
+    direction, and is drawn against the size of each feature's largest contrast.
 
     Parameters
     ----------
@@ -41,7 +42,7 @@ def volcano(
     alpha
         Features with a q-value below this are coloured.
     n_labels
-        How many of the most significant to name.
+        How many of the coloured features to name, by their `rank`.
     features
         Identifiers or gene symbols to name as well.
     gene_symbols
@@ -57,7 +58,7 @@ def volcano(
     check_alpha(alpha)
     check_count("n_labels", n_labels, 0)
     symbol_column(table, gene_symbols)
-    contrasts = split_contrasts(table, alpha)
+    contrasts = list(each_contrast(table, alpha))
     if contrast is not None:
         check_choice("contrast", contrast, [each.name for each in contrasts])
         contrasts = [each for each in contrasts if each.name == contrast]

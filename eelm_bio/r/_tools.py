@@ -10,6 +10,7 @@ from anndata import AnnData
 from eelm_bio import pp, tl
 from eelm_bio._slots.names import DEFAULT_KEY
 from eelm_bio._worker.assays import Changes, choose_assays, choose_reference
+from eelm_bio._worker.jobs import attributes_in_r
 
 from ._containers import (
     for_tool,
@@ -62,7 +63,8 @@ def differential_test(
     Parameters
     ----------
     r_object
-        An ExpressionSet or SummarizedExperiment. It is not modified.
+        An ExpressionSet or SummarizedExperiment; for ``design="~ 1"`` also a matrix. It is not
+        modified.
     groupby
         The column of the sample annotations to test.
     assay
@@ -73,15 +75,20 @@ def differential_test(
     Returns
     -------
     An R data frame
-        The column `feature`, then those of :func:`eelm_bio.tl.differential_test`.
+        The column `feature`, then those of :func:`eelm_bio.tl.differential_test`. Its attributes
+        include `steps`, `methods` and `references`.
     """
     assay = options.pop("layer", assay)
     adata, choice = for_tool(r_object, assay)
     layer = None if assay is None else choice.layer or "X"
     table = tl.differential_test(adata, groupby, layer=layer, **options)
-    table = table.rename(columns={"feature": "feature_var"})
+    attributes, table.attrs = attributes_in_r(table), {}
+    table = table.rename(columns={"feature": "feature_var"}).astype({"rank": "Int32"})
     table.insert(0, "feature", table.index)
-    return for_user(to_r(table if table.index.is_unique else table.reset_index(drop=True), {}, ""))
+    frame = to_r(table if table.index.is_unique else table.reset_index(drop=True), {}, "")
+    for name, value in attributes.items():
+        frame.do_slot_assign(name, to_r(value, {}, name))
+    return for_user(frame)
 
 
 def aslfn_classify(

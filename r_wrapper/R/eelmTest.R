@@ -15,13 +15,17 @@
 #'   * `reference`: test each other group against this one.
 #'   * `contrasts`: pairs of a group and its reference, such as `list(c("treated", "control"))`.
 #'   * `coef`: the terms or columns of `design` to test. By default `group`, or else the last term.
+#'   * `joint`: `TRUE` makes one test of all the contrasts, or of all columns of the term: does the
+#'     feature change anywhere among the groups, or along the time course?
 #'   * `min_effect`: test for effects larger than this; 1 is twofold on log2.
 #'   * `normalize`: `FALSE` does not allow for each sample's loading, as suits a pull-down.
-#'   * `prioritize`: `FALSE` favours neither the likelier direction nor larger effects.
+#'   * `prioritize`: `FALSE` keeps the other features' changes out of `rank`. No p-value depends
+#'     on it.
 #'   * `scale`: `"auto"`, `"linear"`, `"log"`, `"counts"` or `"proportions"`.
 #'   * `missing_values`: numbers that stand for a gap besides `NA`.
 #' @param covariates Columns' names, or a data frame that is joined as `samples` is, to allow for.
-#' @param design A formula such as `~ genotype * treatment`, over the samples' columns.
+#' @param design A formula such as `~ genotype * treatment`, over the samples' columns. `~ 1` tests
+#'   ratios against no change, and needs neither `group` nor `samples`.
 #' @param batch_key The batches or, for paired samples, the patients: a column's name or a value for
 #'   each sample. By default the column that [eelmImpute()] was given; `FALSE` for none.
 #' @param replicate_key Likewise. Samples that share a value are one biological unit.
@@ -36,14 +40,20 @@
 #'
 #' @return A data frame with a row for each contrast and feature, and the columns `feature`,
 #'   `contrast`, `group`, `reference`, `mean`, `effect` (group minus reference), `se`, `ci_low`,
-#'   `ci_high`, `pvalue`, `qvalue`, `n_group`, `n_reference` and `absent`, then the features'
-#'   annotations. Its attributes are the `scale`, the `effect_unit`, the `loadings`, and `steps`,
-#'   which says in words what was done.
+#'   `ci_high`, `pvalue`, `qvalue`, `effect_shrunk`, `rank` (an integer; 1 is the strongest in its
+#'   contrast), `n_group`, `n_reference` and `absent`, then the features' annotations.
+#'
+#'   A joint test has one row for each feature. Its `effect` is that of the feature's largest
+#'   contrast, which `group` and `reference` name, and has no `se` or interval.
+#'
+#'   The attributes are the `scale`, the `effect_unit`, the `loadings`, the `steps` that were taken,
+#'   and `methods`, a paragraph for a paper, with its `references`.
 #'
 #' @examplesIf hasEelm() && requireNamespace("Biobase", quietly = TRUE)
 #' data(sample.ExpressionSet, package = "Biobase")
 #' tested <- eelmTest(sample.ExpressionSet, "type", reference = "Control", covariates = "sex")
-#' head(tested[order(tested$pvalue), c("effect", "se", "pvalue", "qvalue")])
+#' head(tested[order(tested$rank), c("effect", "se", "pvalue", "qvalue")])
+#' writeLines(strwrap(attr(tested, "methods")))
 #' @export
 eelmTest <- function(x, group = NULL, ..., covariates = NULL, design = NULL, batch_key = NULL,
                      replicate_key = NULL, samples = NULL, assay = NULL, mask_obs = NULL,
@@ -92,6 +102,7 @@ formula_text <- function(design) {
 # The annotations are added here, so that they keep R's types.
 test_table <- function(results, annotations, features) {
     rows <- rep_len(seq_along(features), length(results$contrast))
+    results$rank <- as.integer(results$rank)
     table <- list2DF(c(list(feature = features[rows]), results))
     for (name in names(Filter(function(column) is.null(dim(column)), annotations))) {
         column <- annotations[[name]][rows]

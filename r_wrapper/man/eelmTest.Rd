@@ -34,16 +34,20 @@ A named vector is matched to the samples by name.}
 \item \code{reference}: test each other group against this one.
 \item \code{contrasts}: pairs of a group and its reference, such as \code{list(c("treated", "control"))}.
 \item \code{coef}: the terms or columns of \code{design} to test. By default \code{group}, or else the last term.
+\item \code{joint}: \code{TRUE} makes one test of all the contrasts, or of all columns of the term: does the
+feature change anywhere among the groups, or along the time course?
 \item \code{min_effect}: test for effects larger than this; 1 is twofold on log2.
 \item \code{normalize}: \code{FALSE} does not allow for each sample's loading, as suits a pull-down.
-\item \code{prioritize}: \code{FALSE} favours neither the likelier direction nor larger effects.
+\item \code{prioritize}: \code{FALSE} keeps the other features' changes out of \code{rank}. No p-value depends
+on it.
 \item \code{scale}: \code{"auto"}, \code{"linear"}, \code{"log"}, \code{"counts"} or \code{"proportions"}.
 \item \code{missing_values}: numbers that stand for a gap besides \code{NA}.
 }}
 
 \item{covariates}{Columns' names, or a data frame that is joined as \code{samples} is, to allow for.}
 
-\item{design}{A formula such as \code{~ genotype * treatment}, over the samples' columns.}
+\item{design}{A formula such as \code{~ genotype * treatment}, over the samples' columns. \code{~ 1} tests
+ratios against no change, and needs neither \code{group} nor \code{samples}.}
 
 \item{batch_key}{The batches or, for paired samples, the patients: a column's name or a value for
 each sample. By default the column that \code{\link[=eelmImpute]{eelmImpute()}} was given; \code{FALSE} for none.}
@@ -69,9 +73,14 @@ all but those that a logical column \code{decoy} or \code{contaminant} flags.}
 \value{
 A data frame with a row for each contrast and feature, and the columns \code{feature},
 \code{contrast}, \code{group}, \code{reference}, \code{mean}, \code{effect} (group minus reference), \code{se}, \code{ci_low},
-\code{ci_high}, \code{pvalue}, \code{qvalue}, \code{n_group}, \code{n_reference} and \code{absent}, then the features'
-annotations. Its attributes are the \code{scale}, the \code{effect_unit}, the \code{loadings}, and \code{steps},
-which says in words what was done.
+\code{ci_high}, \code{pvalue}, \code{qvalue}, \code{effect_shrunk}, \code{rank} (an integer; 1 is the strongest in its
+contrast), \code{n_group}, \code{n_reference} and \code{absent}, then the features' annotations.
+
+A joint test has one row for each feature. Its \code{effect} is that of the feature's largest
+contrast, which \code{group} and \code{reference} name, and has no \code{se} or interval.
+
+The attributes are the \code{scale}, the \code{effect_unit}, the \code{loadings}, the \code{steps} that were taken,
+and \code{methods}, a paragraph for a paper, with its \code{references}.
 }
 \description{
 Fits a linear model to each feature's measured values, with limma's moderated t-test, and counts
@@ -86,6 +95,7 @@ Nothing needs filling first. Cells that \code{\link[=eelmImpute]{eelmImpute()}} 
 \dontshow{if (hasEelm() && requireNamespace("Biobase", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 data(sample.ExpressionSet, package = "Biobase")
 tested <- eelmTest(sample.ExpressionSet, "type", reference = "Control", covariates = "sex")
-head(tested[order(tested$pvalue), c("effect", "se", "pvalue", "qvalue")])
+head(tested[order(tested$rank), c("effect", "se", "pvalue", "qvalue")])
+writeLines(strwrap(attr(tested, "methods")))
 \dontshow{\}) # examplesIf}
 }

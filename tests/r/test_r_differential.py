@@ -10,3 +10,6 @@ def test_an_r_object_gives_a_data_frame_with_pythons_result():
     frame = eb.r.differential_test(filled, "label", contrasts="all")
     assert list(frame.rx2("feature")) == expected.index.tolist()
     np.testing.assert_allclose(frame.rx2("pvalue"), expected["pvalue"], rtol=1e-6)
+    assert frame.rx2("rank").typeof.name == "INTSXP"
+    np.testing.assert_array_equal(frame.rx2("rank"), expected["rank"])
+    assert list(frame.do_slot("steps")) == expected.attrs["steps"]

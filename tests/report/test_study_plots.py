@@ -139,3 +139,11 @@ def test_a_signed_feature_among_intensities_is_drawn_as_it_is():
     ax = eb.pl.heatmap(AnnData(x), ["0", "1"], z_score=False, show=False)
     drawn = np.asarray([*ax.images, *ax.collections][0].get_array()).reshape(2, 6)
     np.testing.assert_allclose(drawn, [x[:, 0], np.log2(x[:, 1])])
+
+
+def test_volcano_names_features_by_rank_or_else_by_p_value(table):
+    own = table[(table["contrast"] == "mid vs low") & (table["effect"] < 0)].assign(qvalue=0.0)
+    own["rank"] = own["Score"].rank()
+    for given, order in ((own, "rank"), (own.drop(columns=["rank", "effect_shrunk"]), "pvalue")):
+        named = texts(drawn(eb.pl.volcano, given, n_labels=1).texts)
+        assert named == [own["Gene names"][own[order].idxmin()]]

@@ -29,20 +29,24 @@ def volcano(
     shown = np.flatnonzero(contrast.tested & np.isfinite(contrast.rows["effect"].to_numpy(float)))
     rows, called = contrast.rows.iloc[shown], contrast.called[shown]
     effect, pvalue = (rows[name].to_numpy(float) for name in ("effect", "pvalue"))
+    if contrast.joint:  # The sign would only tell which group comes first.
+        effect = np.abs(effect)
     absent = rows["absent"].to_numpy(bool) if "absent" in rows else np.zeros(len(rows), bool)
     positive = pvalue[pvalue > 0]  # A p-value may round to 0.
     height = -np.log10(np.maximum(pvalue, positive.min(initial=1)))
-    _points(ax, effect, height, called, absent)
+    _points(ax, effect, height, called, absent, contrast.joint)
 
     reach, top = 1.15 * np.abs(effect).max(initial=0) or 1, 1.12 * height.max(initial=2)
+    left = -reach / 60 if contrast.joint else -reach
     obstacles = np.c_[effect, height]
     if called.any():
         cut = height[called].min()
         ax.axhline(cut, color=FAINT, linewidth=0.6, linestyle="--", zorder=1)
-        obstacles = np.r_[obstacles, np.linspace((-reach, cut), (reach, cut))]
-    finish(ax, xlim=(-reach, reach), ylim=(-top / 60, top), xlabel=literal(contrast.unit))
+        obstacles = np.r_[obstacles, np.linspace((left, cut), (reach, cut))]
+    unit = f"largest {contrast.unit}, either way" if contrast.joint else contrast.unit
+    finish(ax, xlim=(left, reach), ylim=(-top / 60, top), xlabel=literal(unit))
     ax.set_ylabel("\N{MINUS SIGN}log10 p")
-    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], symmetric=True))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], symmetric=not contrast.joint))
     ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
 
     asked = np.searchsorted(shown, [at for at in chosen if at in shown])
@@ -51,7 +55,9 @@ def volcano(
     label_points(ax, obstacles, named, [elided(name, _LONGEST_NAME) for name in names])
 
 
-def _points(ax: Axes, effect: Floats, height: Floats, called: Bools, absent: Bools) -> None:
+def _points(
+    ax: Axes, effect: Floats, height: Floats, called: Bools, absent: Bools, joint: bool
+) -> None:
     """Triangles stand for features that one group lacks, whose effect is an estimate."""
     up, down = called & (effect > 0), called & (effect < 0)
     for points, colour, size in ((~called, PALE, 2.6), (down, DOWN, 3.4), (up, UP, 3.4)):
@@ -61,15 +67,17 @@ def _points(ax: Axes, effect: Floats, height: Floats, called: Bools, absent: Boo
             if shown.any():
                 ax.plot(effect[shown], height[shown], ls="", color=colour, alpha=0.85, **look)
     keys = {f"{down.sum():,} down": (DOWN, DOWN, "o"), f"{up.sum():,} up": (UP, UP, "o")}
+    if joint:
+        keys = {f"{called.sum():,} changed": (UP, UP, "o")}
     if absent.any():
-        keys["absent in one group"] = (FAINT, "white", "^")
+        keys[f"absent in {'a' if joint else 'one'} group"] = (FAINT, "white", "^")
     handles = [Line2D([], [], ls="", c=c, mfc=face, marker=m, ms=4) for c, face, m in keys.values()]
     above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3, "borderaxespad": 0}
     legend(ax, handles, list(keys), handletextpad=0, columnspacing=0.8, **above)
 
 
 def _strongest(effect: Floats, called: Bools, count: int) -> Ints:
-    """Of rows by rising p-value. The two directions take turns, lest one get all the names."""
+    """Of rows by rank. The two directions take turns, lest one get all the names."""
     rows = np.flatnonzero(called)
     up = effect[rows] > 0
     turn = np.where(up, np.cumsum(up), np.cumsum(~up))
