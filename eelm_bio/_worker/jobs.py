@@ -91,6 +91,7 @@ def compare(request: Request) -> dict[str, Any]:
 
 def normalize_samples(request: Request) -> dict[str, Any]:
     options, study = request.options(pp.normalize_samples), request.study()
+    options |= study.columns(request.annotations, group="groupby")
     changes = Changes(study.adata)
     pp.normalize_samples(study.adata, **study.layer, **study.masks(request.annotations), **options)
     return {

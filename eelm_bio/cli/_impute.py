@@ -36,6 +36,7 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
         "impute report.pg_matrix.tsv filled.tsv --samples sheet.csv --batch-key plate",
         "impute proteinGroups.txt filled.txt --samples sheet.csv --min-valid 2 --group condition "
         "--normalize",
+        "--group-shift",
         "impute new.csv filled.csv --reference cohort.h5ad --features clock.txt",
     ),
 )
@@ -77,9 +78,10 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     help="First drop the features without this many values, or this share, in some --group.",
 )
 @click.option(
-    "--group", "groupby", metavar="COLUMN", help="The sample field that --min-valid counts within."
+    "--group", "groupby", metavar="COLUMN", help="The groups, for --min-valid and --normalize."
 )
 @click.option("--normalize", is_flag=True, help="Then normalise, before filling.")
+@_options.group_shift
 @click.option(
     "--reference",
     type=_options.PATH,
@@ -129,8 +131,12 @@ def impute(source: Path, target: Path, overwrite: bool = False, **options: Any) 
 
 
 def _check_combination(options: dict[str, Any]) -> None:
-    if "groupby" in options and "min_valid" not in options:
-        raise click.UsageError("--group serves only --min-valid. The fill itself takes no labels.")
+    if "groupby" in options and not among(options, "min_valid", "normalize"):
+        raise click.UsageError(
+            "--group serves only --min-valid and --normalize. The fill itself takes no labels."
+        )
+    if "group_shift" in options and "normalize" not in options:
+        raise click.UsageError("--group-shift needs --normalize.")
     if "features" in options and "reference" not in options:
         raise click.UsageError("--features needs --reference.")
     if "reference" in options and among(options, "normalize", "min_valid"):
@@ -171,14 +177,15 @@ def _fill_in_memory(
     from eelm_bio import io, pp
 
     adata, values = load(source, options), among(options, "layer", "scale", "missing_values")
+    groupby = options.pop("groupby", None)
     if "min_valid" in options:
         before = adata.n_vars
-        rule = {name: options.pop(name) for name in among(options, "min_valid", "groupby")}
-        pp.filter_missing(adata, **rule, **values)
+        pp.filter_missing(adata, options.pop("min_valid"), groupby, **values)
         click.echo(f"Kept {adata.n_vars:,} of {before:,} features, which have enough values")
     if options.pop("normalize", False):
-        pp.normalize_samples(adata, **values, **among(options, "mask_obs", "mask_var"))
-        click.echo("Normalised the samples")
+        shift, masks = options.pop("group_shift", "auto"), among(options, "mask_obs", "mask_var")
+        pp.normalize_samples(adata, groupby, group_shift=shift, **values, **masks)
+        click.echo(f"Normalised the samples. {adata.uns['normalize_samples']['step']}")
     if "features" in options:
         options["features"] = _first_fields(options["features"])
     pp.eelm_impute(adata, **options)

@@ -32,6 +32,13 @@ def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str |
 
 layer = click.option("--layer", metavar="NAME", help="Use this layer or assay, not the main one.")
 
+group_shift = click.option(
+    "--group-shift",
+    type=click.Choice(("auto", "keep", "remove")),
+    help="Where a group is higher throughout: keep that, as in a pull-down, or remove it as "
+    "loading. [default: auto]",
+)
+
 overwrite = click.option(
     "--overwrite", "--force", "-f", is_flag=True, help="Replace existing output, but never input."
 )

@@ -83,8 +83,9 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
 )
 @click.option(
     "--normalize/--no-normalize",
-    help="Allow for each sample's loading. Turn it off for a pull-down. [default: on]",
+    help="Allow for each sample's loading. [default: on]",
 )
+@_options.group_shift
 @click.option(
     "--prioritize/--no-prioritize",
     help="Let the other features' changes inform the rank. No p-value depends on it. [default: on]",

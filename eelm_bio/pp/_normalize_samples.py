@@ -6,7 +6,9 @@ import numpy as np
 from anndata import AnnData
 from scipy.sparse import issparse
 
-from eelm_bio._core.differential.normalize import normalized
+from eelm_bio._core.design import label_codes
+from eelm_bio._core.differential.normalize import normalized, offsets_step
+from eelm_bio._core.differential.terms import sample_column
 from eelm_bio._core.values import as_markers
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.filled import filled_in
@@ -16,6 +18,7 @@ from eelm_bio._slots.lookup import (
     dense_matrix,
     feature_mask,
     layer_or_x,
+    loaded,
     sample_mask,
     stored_matrix,
 )
@@ -24,7 +27,9 @@ from eelm_bio._slots.values import measured_values, remember
 
 def normalize_samples(
     adata: AnnData,
+    groupby: str | None = None,
     *,
+    group_shift: str = "auto",
     layer: str | None = None,
     scale: str = "auto",
     missing_values: Any = np.nan,
@@ -36,6 +41,8 @@ def normalize_samples(
 
     Each sample gets one factor, or one offset if the values are logs. These are set so that the
     steady features agree, and a large minority that changes in one direction does not move them.
+    Where most do, as in a pull-down, the enrichment is kept.
+
     Gaps stay gaps. :func:`~eelm_bio.tl.differential_test` does this by itself; use this function
     before filling, plotting or exporting. It corrects neither batches nor drift.
 
@@ -43,6 +50,13 @@ def normalize_samples(
     ----------
     adata
         Samples by features.
+    groupby
+        The column of `obs` with the groups, such as baits and controls. By default the samples are
+        grouped by their likeness.
+    group_shift
+        What to do where one group is higher throughout. ``"auto"`` removes that if it is loading,
+        keeps it if it is enrichment, and stops if the data cannot tell. ``"keep"`` normalises
+        within the groups of `groupby` only, and ``"remove"`` takes it for loading.
     layer
         The values to change. By default `X`. Filled cells move with their sample, but do not count.
     scale
@@ -64,7 +78,7 @@ def normalize_samples(
     ``obs["loading"]``
         The offset that was taken out; log2 of the factor for intensities and counts.
     ``uns["normalize_samples"]``
-        The ``scale`` that was used.
+        The ``scale`` that was used, and the ``step`` in words.
 
     Examples
     --------
@@ -87,8 +101,15 @@ def normalize_samples(
     value_type.require_certainty()
     values, stored = dense_matrix(adata, layer), stored_matrix(adata, layer)
     gaps = np.isnan(measured) & ~filled_in(adata, layer)
+    groups = None if groupby is None else label_codes(sample_column(loaded(adata.obs), groupby))
     result, offsets = normalized(
-        np.where(gaps, np.nan, values), measured, value_type, samples, feature_mask(adata, mask_var)
+        np.where(gaps, np.nan, values),
+        measured,
+        value_type,
+        samples,
+        feature_mask(adata, mask_var),
+        groups,
+        group_shift,
     )
     result = np.where(gaps, values, result)
 
@@ -100,8 +121,8 @@ def normalize_samples(
         adata.X = result
     else:
         adata.layers[layer] = result
-    adata.obs["loading"] = offsets
-    adata.uns["normalize_samples"] = {"scale": value_type.scale}
+    adata.obs["loading"] = offsets.per_sample
+    adata.uns["normalize_samples"] = {"scale": value_type.scale, "step": offsets_step(offsets)}
     if not as_markers(missing_values):  # Those were named for this step, and stay in the matrix.
         remember(adata, value_type)
     return adata if copy else None

@@ -38,6 +38,7 @@ def differential_test(
     replicate_key: str | None = None,
     min_effect: float = 0,
     normalize: bool = True,
+    group_shift: str = "auto",
     prioritize: bool = True,
     scale: str = "auto",
     missing_values: Any = np.nan,
@@ -87,7 +88,11 @@ def differential_test(
     min_effect
         Test for effects larger than this, as limma's `treat` does; 1 is twofold on log2.
     normalize
-        Allow for each sample's loading. Turn it off where most features change, as in a pull-down.
+        Allow for each sample's loading.
+    group_shift
+        What normalising does where one group is higher throughout. ``"auto"`` removes that if it is
+        loading, keeps it if it is enrichment, as in a pull-down, and stops if the data cannot tell.
+        ``"keep"`` normalises within the groups only, and ``"remove"`` takes it for loading.
     prioritize
         In data with gaps, favour the direction in which most changes go, and rank tiny effects
         lower where the steady features drift between the groups. The error rate holds either way.
@@ -161,6 +166,7 @@ def differential_test(
         replicate_key=replicate_key,
         min_effect=min_effect,
         normalize=normalize,
+        group_shift=group_shift,
         prioritize=prioritize,
         joint=joint,
     )

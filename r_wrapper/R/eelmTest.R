@@ -18,7 +18,9 @@
 #'   * `joint`: `TRUE` makes one test of all the contrasts, or of all columns of the term: does the
 #'     feature change anywhere among the groups, or along the time course?
 #'   * `min_effect`: test for effects larger than this; 1 is twofold on log2.
-#'   * `normalize`: `FALSE` does not allow for each sample's loading, as suits a pull-down.
+#'   * `normalize`: `FALSE` does not allow for each sample's loading.
+#'   * `group_shift`: where one group is higher throughout, `"keep"` that, as in a pull-down, or
+#'     `"remove"` it as loading. By default the data decide.
 #'   * `prioritize`: `FALSE` keeps the other features' changes out of `rank`. No p-value depends
 #'     on it.
 #'   * `scale`: `"auto"`, `"linear"`, `"log"`, `"counts"` or `"proportions"`.

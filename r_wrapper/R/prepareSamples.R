@@ -10,6 +10,11 @@
 #' @param missing_values Numbers that stand for a gap besides `NA`. They stay as they are.
 #' @param mask_obs The samples to normalise: a logical column's name or a logical vector.
 #' @param mask_var The features to go by, likewise. All features are changed.
+#' @param group The groups, such as baits and controls: a column's name or a value for each sample.
+#'   By default the samples are grouped by their likeness.
+#' @param group_shift What to do where one group is higher throughout. By default that is removed
+#'   if it is loading and kept if it is enrichment, and an error says if the data cannot tell.
+#'   `"keep"` normalises within the groups only, and `"remove"` takes it for loading.
 #'
 #' @return An object like `x`, in the same units. The samples of a Bioconductor object gain the
 #'   column `loading`: the offset, or log2 of the factor.
@@ -19,11 +24,13 @@
 #' colMeans(normalizeSamples(logs))
 #' @export
 normalizeSamples <- function(x, scale = NULL, missing_values = NULL, assay = NULL,
-                             mask_obs = NULL, mask_var = NULL) {
+                             mask_obs = NULL, mask_var = NULL, group = NULL, group_shift = NULL) {
     result <- call_python(
         "normalize_samples", list(x = study_of(x, assay, mask_var)),
-        options = as_options(given(scale = scale, missing_values = missing_values)),
-        annotations = as_annotations(mask_obs = mask_obs, mask_var = mask_var)
+        options = as_options(given(
+            scale = scale, missing_values = missing_values, group_shift = group_shift
+        )),
+        annotations = as_annotations(mask_obs = mask_obs, mask_var = mask_var, group = group)
     )
     x <- with_metadata(with_values(x, result$source, result$values), result$metadata)
     if (is_bioconductor(x)) {

@@ -24,9 +24,11 @@ from eelm_bio._runtime.memory import require_memory
 
 from . import normalize
 from .absence import AbsentFeatures
+from .counts import poisson_variances
 from .ebayes import moderate, moderate_by_bin, noise_skewness, skew_passed_on, without_skew
 from .linear import LinearModel, fit_linear, group_weights, membership
 from .missing import DEEPEST_GAP, GapEvidence, GapTable, beyond_expected
+from .offsets import Offsets
 from .ranking import allow_for_drift, pooled_pvalues
 from .replicates import averagings
 
@@ -56,7 +58,7 @@ class Differences:
 
 @dataclass(frozen=True)
 class Analysis:
-    offsets: Floats | None
+    offsets: Offsets | None
     tested: Floats
     """The values on the tested scale, less the offsets."""
     differences: list[Differences]
@@ -75,6 +77,7 @@ def analyse(
     contrasts: Sequence[Contrast],
     *,
     normalized: bool,
+    group_shift: str,
     min_effect: float,
     prioritize: bool,
 ) -> Analysis:
@@ -92,13 +95,15 @@ def analyse(
     if averaged and all(each.within for each in averaged):  # Then the units are batches.
         design = replace(design, strata=design.replicates)
 
-    offsets, added_variance = None, 0.0
+    if design.against_zero:
+        normalize.check_ratios(values, value_type)
+    estimate, offsets, added_variance = None, None, 0.0
     if normalized and not normalize.why_no_offsets(values, value_type):
-        estimate = normalize.estimate_offsets(values, value_type, design)
+        estimate = normalize.estimate_offsets(values, value_type, design, contrasts, group_shift)
         offsets, added_variance = estimate.per_sample, estimate.variance
     tested, least = normalize.on_tested_scale(values, value_type, offsets), None
     if value_type.scale == "counts":
-        least = normalize.poisson_variances(normalize.as_counts(values, value_type), offsets)
+        least = poisson_variances(normalize.as_counts(values, value_type), offsets)
     gaps = np.isnan(tested).mean(axis=0)
     gappiness = min(1.0, gaps[gaps < 1].mean() / _GAPPY)
     noise = _Noise(value_type.scale in ("counts", "proportions"), gappiness, added_variance)
@@ -127,7 +132,7 @@ def analyse(
         units=original.replicates,
     )
     return Analysis(
-        None if offsets is None else offsets[back],
+        None if estimate is None else replace(estimate, per_sample=estimate.per_sample[back]),
         tested[back].take(np.argsort(features), axis=1),
         differences,
         qc,

@@ -1,54 +1,56 @@
 """The scale on which effects add up, and each sample's normalisation offset on it.
 
-A median over the features follows a changed minority. Here the offsets are set so that the densest
-cluster of features has no change, however many others lie to one side of it. On log2 an offset is
-the log of a size factor. Users see it as the sample's "loading".
+On log2 an offset is the log of a size factor. Users see it as the sample's "loading".
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from eelm_bio._core.arrays import Bools, Floats, Ints, row_medians
-from eelm_bio._core.design import Design
+from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.design import Contrast, Design, indicators
 from eelm_bio._core.order import content_order
 from eelm_bio._core.qc import are_empty
 from eelm_bio._core.values import ValueType, signed_features
-from eelm_bio._runtime.messages import option, term
+from eelm_bio._runtime.messages import check_choice, option, term
 from eelm_bio._runtime.threads import single_threaded_blas
 
-from .ebayes import moderate
-from .linear import LinearModel, fit_linear
+from .background import Verdict
+from .counts import log_counts
+from .offsets import FEWEST_FEATURES, Offsets, offsets_on_logs, reliable, with_shifts_judged
 
-_FEWEST_FEATURES = 50  # Of fewer, as in a targeted panel, most may well have changed.
-# With this many anchors, an offset's error is a few percent of one value's noise.
-_ENOUGH_ANCHORS, _ANCHOR_CELLS = 2000, 2**16  # Few samples can afford more.
-_COMPONENTS = 3
-_MOST_STEPS, _TOLERANCE = 50, 1e-3
+GROUP_SHIFTS = ("auto", "keep", "remove")
+_STRAY, _LARGEST_RATIO = 0.01, 4  # The typical log2 ratio of a study lies nearer to 0 than this.
+_ANDERS = (
+    "Anders S, Huber W (2010). Differential expression analysis for sequence count data. "
+    "Genome Biology 11, R106."
+)
+_HICKS = (
+    "Hicks SC, Irizarry RA (2015). quantro: a data-driven approach to guide the choice of an "
+    "appropriate normalization method. Genome Biology 16, 117."
+)
 # Added to both parts of a proportion, so that noise near 0 and 1 is not blown up.
 _PROPORTION_OFFSET = 0.01
-# Expected logs are computed at these counts and interpolated; beyond them thinning only scales.
-_KNOTS = np.concatenate([np.arange(32), np.geomspace(32, 2**20, 61)])
-_LOG_STEP = 0.5
-_NODES = np.exp(np.arange(-32, 4.5, _LOG_STEP))
-
-
-@dataclass(frozen=True)
-class Offsets:
-    per_sample: Floats
-    """With a mean of 0."""
-    variance: float
-    """Their error adds as much to an effect's as this much more noise in each value would."""
 
 
 @single_threaded_blas()
 def normalized(
-    values: Floats, measured: Floats, value_type: ValueType, samples: Bools | None, features: Bools
-) -> tuple[Floats, Floats]:
+    values: Floats,
+    measured: Floats,
+    value_type: ValueType,
+    samples: Bools | None,
+    features: Bools,
+    groups: Ints | None,
+    group_shift: str,
+) -> tuple[Floats, Offsets]:
     """`values` without the offsets that the `measured` cells of some features show, and those.
 
     An offset is NaN for a sample with nothing to go by, which stays as it is.
     """
+    check_choice("group_shift", group_shift, GROUP_SHIFTS)
+    if group_shift == "keep" and groups is None:
+        raise ValueError(f"To keep the groups' shift, name their column in {option('groupby')}.")
     measured = measured.compress(features, axis=1).astype(float, copy=False)
     rows = ~are_empty(measured) & (True if samples is None else samples)
     if not rows.any():
@@ -59,9 +61,17 @@ def normalized(
         raise ValueError(f"These samples cannot be normalised: {reason}.")
     _, order = content_order(value_type.working.in_log2(measured))
     offsets, result = np.full(len(values), np.nan), values.copy()
-    offsets[rows] = estimate_offsets(measured.take(order, axis=1), value_type, None).per_sample
+    design = None if groups is None else _design_of(groups[rows])
+    found = estimate_offsets(measured.take(order, axis=1), value_type, design, (), group_shift)
+    offsets[rows] = found.per_sample
     result[rows] = without_offsets(values[rows], value_type, offsets[rows])
-    return result, offsets
+    return result, replace(found, per_sample=offsets)
+
+
+def _design_of(groups: Ints) -> Design:
+    """The samples without a group, such as pools, make one of their own."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    return Design(groups=codes, matrix=indicators(codes))
 
 
 def check_finite(values: Floats) -> None:
@@ -75,8 +85,8 @@ def check_finite(values: Floats) -> None:
 def why_no_offsets(values: Floats, value_type: ValueType) -> str | None:
     if value_type.scale == "proportions":
         return "proportions do not depend on how much was loaded"
-    if np.count_nonzero(~np.isnan(values).all(axis=0)) < _FEWEST_FEATURES:
-        return f"fewer than {_FEWEST_FEATURES} features cannot tell loading from real change"
+    if np.count_nonzero(~np.isnan(values).all(axis=0)) < FEWEST_FEATURES:
+        return f"fewer than {FEWEST_FEATURES} features cannot tell loading from real change"
     return None
 
 
@@ -106,123 +116,110 @@ def without_offsets(values: Floats, value_type: ValueType, offsets: Floats) -> F
     return np.where(exempt, values, values - offsets[:, None])
 
 
-def estimate_offsets(values: Floats, value_type: ValueType, design: Design | None) -> Offsets:
+def estimate_offsets(
+    values: Floats,
+    value_type: ValueType,
+    design: Design | None,
+    contrasts: Sequence[Contrast] = (),
+    group_shift: str = "auto",
+) -> Offsets:
     """`values` are in their own units, and their features in no order that matters."""
-    if value_type.scale != "counts":
+    if of_counts := value_type.scale == "counts":
+        offsets, levelled = _offsets_of_counts(as_counts(values, value_type), design)
+    else:
         plain = on_tested_scale(values, value_type, None)
-        return _offsets_on_logs(plain, design, np.count_nonzero(~np.isnan(plain), axis=0))
-    # The logs of low counts follow the depth only in part, so the estimate is refined.
-    counts = as_counts(values, value_type)
+        offsets = offsets_on_logs(plain, np.count_nonzero(~np.isnan(plain), axis=0), design)
+        levelled = plain - offsets.per_sample[:, None]
+    if group_shift == "remove" or (design is not None and design.against_zero):
+        return replace(offsets, forced=group_shift == "remove")
+    keep = group_shift == "keep"
+    offsets = with_shifts_judged(
+        offsets, levelled, design, contrasts, keep=keep, of_counts=of_counts
+    )
+    if offsets.verdict is Verdict.UNCLEAR:
+        raise ValueError(_why_unclear(offsets, design is not None))
+    return replace(offsets, forced=keep)
+
+
+def _offsets_of_counts(counts: Floats, design: Design | None) -> tuple[Offsets, Floats]:
+    """And the logs of the higher counts without them."""
     depths = np.log2(np.maximum(np.nansum(counts, axis=1), 1))
     offsets, totals = depths - depths.mean(), np.nansum(counts, axis=0)
-    for _ in range(3):
-        rest = _offsets_on_logs(log_counts(counts, offsets), design, totals)
+    for _ in range(3):  # The logs of low counts follow the depth only in part.
+        logs = log_counts(counts, offsets)
+        rest = offsets_on_logs(logs, totals, design)
         offsets += rest.per_sample
-    return replace(rest, per_sample=offsets)
+    levelled = logs.compress(reliable(logs, totals), axis=1) - rest.per_sample[:, None]
+    return replace(rest, per_sample=offsets), levelled
 
 
-def _offsets_on_logs(values: Floats, design: Design | None, reliability: Floats | Ints) -> Offsets:
-    """By medians, and then by the mode of the features' effects in the design.
+def _why_unclear(offsets: Offsets, has_groups: bool) -> str:
+    keep = option("group_shift", "keep") + ("" if has_groups else f" and {option('groupby')}")
+    return (
+        f"The data do not show which features are unchanged between {_who(has_groups)}: the "
+        f"commonest difference is {offsets.shift:.2g} on the tested scale, which may be loading or "
+        f"real. If the samples were loaded alike and most features do change, as in a pull-down, "
+        f"pass {keep}. If most features are unchanged, pass {option('group_shift', 'remove')}."
+    )
 
-    Without a design, the leading principal components stand in for the ways samples differ.
-    """
-    anchors = _anchors(values, reliability)
-    offsets, variance = np.zeros(len(values)), 0.0
-    for _ in range(2):  # Where there are gaps, the first means still hold some of the offsets.
-        centred = anchors - offsets[:, None]
-        offsets += np.nan_to_num(row_medians(centred - np.nanmean(centred, axis=0)))
-    anchors = anchors - offsets[:, None]
-    means = np.nanmean(anchors, axis=0)
-    centred = np.nan_to_num(anchors - means)
-    if design is None:
-        model = LinearModel.of(_principal_axes(centred)[:, : min(_COMPONENTS, len(values) // 3)])
+
+def _who(has_groups: bool) -> str:
+    return "the groups" if has_groups else "two sets of samples"
+
+
+def offsets_step(offsets: Offsets) -> str:
+    """What was done, for the list of steps."""
+    apart = f"The groups lay {offsets.shift:.2g} apart"
+    why = "as asked" if offsets.forced else "since it looks like enrichment, as in a pull-down"
+    how = {
+        Verdict.LOADING: "Each sample's loading was estimated from the steady features and taken "
+        "out" + offsets.forced * ", with any shift between the groups, as asked",
+        Verdict.BACKGROUND: "Most features change one way, as in a pull-down. Each sample's "
+        "loading was estimated from the unchanged background and taken out",
+        Verdict.AS_MEASURED: f"{apart}, and that was kept, {why}. Only the differences in loading "
+        "within the groups were taken out",
+    }[offsets.verdict]
+    span = np.nanmax(offsets.per_sample) - np.nanmin(offsets.per_sample)
+    return f"{how}; the loadings span {span:.2g} on the tested scale."
+
+
+def offsets_methods(offsets: Offsets) -> tuple[str, list[str]]:
+    """The same for a paper's methods, and the references that it cites."""
+    if offsets.verdict is Verdict.AS_MEASURED:
+        return (
+            "Samples were normalised by median log ratios within groups only, and the global "
+            "difference between groups was retained, since global normalisation assumes that "
+            "most features are unchanged (Hicks and Irizarry 2015). The scatter of the "
+            "normalisation offsets was added to each feature's variance.",
+            [_HICKS],
+        )
+    at = "the mode of the features' log fold changes"
+    if offsets.verdict is Verdict.BACKGROUND:
+        at = "the background, a narrow mode at the edge of the features' log fold changes,"
+    return (
+        "Samples were normalised by one scaling factor each, estimated from median log ratios "
+        f"(as in Anders and Huber 2010) and adjusted so that {at} lay at zero.",
+        [_ANDERS],
+    )
+
+
+def check_ratios(values: Floats, value_type: ValueType) -> None:
+    """A test against zero asks nothing of amounts, which all lie far above it."""
+    logs = value_type.working.in_log2(values)
+    low, high = np.nanquantile(logs, [_STRAY, 1 - _STRAY])
+    spread = np.subtract(*np.nanquantile(logs, [0.75, 0.25]))
+    if value_type.scale in ("counts", "proportions"):
+        cause = f"they are {value_type.scale}"
+    elif (low > 0 or high < 0) and abs(np.nanmedian(logs)) > max(_LARGEST_RATIO, 2 * spread):
+        cause = f"on the tested scale nearly all lie between {low:.3g} and {high:.3g}"
     else:
-        model = LinearModel.of(design.matrix, design.strata)
-    if model.basis.shape[1] and model.residual_df > 0:
-        # Axes that the data choose, so that the coding of the model matrix has no say.
-        axes = _principal_axes(model.basis.T @ centred, complete=True)
-        fit = fit_linear(anchors, model, axes.T)
-        residuals = np.where(np.isnan(anchors) | (fit.df < 1), np.nan, fit.residuals)
-        offsets += np.nan_to_num(row_medians(residuals))
-        variances, _ = moderate(fit.squares, fit.df, means)
-        usable = (fit.information > 0).all(axis=0) & (variances > 0)
-        if usable.sum() >= _FEWEST_FEATURES / 2:
-            errors = variances[usable] / fit.information[:, usable]
-            centre, variance = _mode(fit.effects[:, usable], errors)
-            offsets += model.basis @ axes @ centre
-    return Offsets(offsets - offsets.mean(), variance)
-
-
-def _anchors(values: Floats, reliability: Floats | Ints) -> Floats:
-    """The more reliable half of the features. Near a detection limit only a feature's high values
-    are seen, which hides a low offset."""
-    varied = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
-    if not varied.any():
-        return np.zeros((len(values), 1))
-    chosen = np.flatnonzero(varied & (reliability >= np.median(reliability[varied])))
-    return values.take(chosen[: max(_ENOUGH_ANCHORS, _ANCHOR_CELLS // len(values))], axis=1)
-
-
-def _principal_axes(matrix: Floats, complete: bool = False) -> Floats:
-    """The left singular vectors, strongest first, from the smaller matrix of cross-products."""
-    if complete or len(matrix) <= matrix.shape[1]:
-        return np.linalg.eigh(matrix @ matrix.T)[1][:, ::-1]
-    return matrix @ np.linalg.eigh(matrix.T @ matrix)[1][:, ::-1]
-
-
-def _mode(effects: Floats, errors: Floats) -> tuple[Floats, float]:
-    """Where the features' effects are densest, by mean shift, and that estimate's variance.
-
-    Each feature's kernel is as wide as its standard error, plus the distance that takes in a
-    quarter of the features: with many samples, even steady ones differ by more than their errors.
-    """
-    centre = np.median(effects, axis=1)
-    # In many dimensions all features are far from the centre, and a narrow kernel holds too few.
-    widening = np.sqrt(len(effects))
-    for step in range(_MOST_STEPS):
-        deviations = effects - centre[:, None]
-        if step % 10 == 0:
-            widths = errors + np.quantile(deviations**2, 0.25, axis=1, keepdims=True)
-        distances = np.sum(deviations**2 / widths, axis=0) / widening
-        weights = np.exp((distances.min() - distances) / 2) / widths
-        shift = np.sum(weights * deviations, axis=1) / weights.sum(axis=1)
-        centre += shift
-        if np.all(shift**2 * weights.sum(axis=1) < _TOLERANCE):
-            break
-    # An M-estimate's sandwich variance. On a flat top its divisor would come near 0.
-    curvature = np.sum(weights * (1 - deviations**2 / widths / widening), axis=1)
-    curvature = np.maximum(curvature, weights.sum(axis=1) / 4)
-    return centre, float(np.mean(np.sum((weights * deviations) ** 2, axis=1) / curvature**2))
+        return
+    raise ValueError(
+        f"A test against zero needs ratios or their logs, and these values are none: {cause}. "
+        f"To compare groups, name their column in {option('groupby')}."
+    )
 
 
 def as_counts(values: Floats, value_type: ValueType) -> Floats:
     """Scaled counts, such as CPM, as those of a typical sample."""
     return np.maximum(values, 0) / value_type.offset
-
-
-def log_counts(counts: Floats, offsets: Floats | None) -> Floats:
-    """log2(count + 1) at the lowest depth, moved up to the mean depth.
-
-    The log of a low count, less the log of its sample's depth, is biased in a way that depends on
-    that depth, so deeper sequencing of one group passes for change. Thinning each sample at random
-    to the lowest depth removes the bias, at a cost in information. The expected log over all such
-    thinnings removes it at next to none.
-    """
-    if offsets is None:
-        return np.log2(counts + 1)
-    logs = np.empty(counts.shape)
-    for sample, kept in enumerate(np.exp2(offsets.min() - offsets)):
-        # Frullani's integral: log x is that of (exp(-t) - exp(-xt)) / t over all t > 0.
-        of_one_read = np.log1p(np.maximum(kept * np.expm1(-_NODES), np.nextafter(-1, 0)))
-        transforms = np.exp(np.outer(_KNOTS, of_one_read) - _NODES)
-        expected = _LOG_STEP * np.sum(np.exp(-_NODES) - transforms, axis=1)
-        scaled, at_knots = (np.log1p(kept * k) for k in (counts[sample], _KNOTS))
-        logs[sample] = scaled + np.interp(scaled, at_knots, expected - at_knots)
-    return logs / np.log(2) - offsets.min()
-
-
-def poisson_variances(counts: Floats, offsets: Floats | None) -> Floats:
-    """The variance that counting alone gives each of `log_counts`, with no real change."""
-    kept = np.ones(len(counts)) if offsets is None else np.exp2(offsets.min() - offsets)
-    means = np.nansum(counts, axis=0) / np.maximum(1 / kept @ ~np.isnan(counts), 1)
-    return np.outer(kept, means / (means + 1) ** 2) / np.log(2) ** 2

@@ -15,9 +15,10 @@ import pandas as pd
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.design import Contrast, Design, crossed, indicators, label_codes
-from eelm_bio._runtime.messages import listing, option, warn
+from eelm_bio._runtime.messages import check_choice, listing, option, warn
 
 from .linear import LinearModel
+from .normalize import GROUP_SHIFTS
 from .terms import (
     Term,
     as_factor,
@@ -48,6 +49,7 @@ class Question:
     replicate_key: str | None
     min_effect: float
     normalize: bool
+    group_shift: str
     prioritize: bool
     joint: bool
 
@@ -70,6 +72,9 @@ class Question:
                 f"{option('min_effect', self.min_effect)} must be 0 or more, such as 1 for a "
                 "twofold change."
             )
+        check_choice("group_shift", self.group_shift, GROUP_SHIFTS)
+        if self.group_shift == "remove" and not self.normalize:
+            raise ValueError(f"{option('normalize', False)} removes no shift. Drop it.")
         if self.groupby in self.covariates:
             raise ValueError(
                 f"{self.groupby!r} is what is tested. Drop it from {option('covariates')}."

@@ -16,7 +16,7 @@ from eelm_bio._runtime.messages import listing, option, warn
 from eelm_bio._runtime.threads import single_threaded_blas
 
 from .analysis import Analysis, analyse
-from .normalize import why_no_offsets
+from .normalize import offsets_step, why_no_offsets
 from .question import Question, Test, designs_for
 from .ranking import qvalues
 from .terms import is_number
@@ -78,6 +78,7 @@ def answer(
             test.design,
             test.contrasts,
             normalized=question.normalize,
+            group_shift=question.group_shift,
             min_effect=question.min_effect,
             prioritize=question.prioritize,
         )
@@ -156,7 +157,7 @@ def _settings(
     question: Question, value_type: ValueType, names: pd.Index, tests: list[Test], first: Analysis
 ) -> dict[str, Any]:
     contrasts = [contrast for test in tests for contrast in test.contrasts]
-    offsets = () if first.offsets is None else first.offsets.tolist()
+    offsets = () if first.offsets is None else first.offsets.per_sample.tolist()
     return {
         "contrasts": [contrast.name for contrast in contrasts],
         "group": contrasts[0].side_names[0],
@@ -192,10 +193,7 @@ def _steps(
     if markers := " or ".join(f"{marker:g}" for marker in value_type.markers):
         yield f"Cells of exactly {markers} were taken as gaps."
     if analysis.offsets is not None:
-        yield (
-            "Each sample's loading was estimated from the steady features and taken out; the "
-            f"loadings span {np.ptp(analysis.offsets):.2g} on the tested scale."
-        )
+        yield offsets_step(analysis.offsets)
     else:
         reason = why_no_offsets(analysis.tested, value_type) if question.normalize else None
         yield "The samples were not normalised" + (f": {reason}." if reason else ".")
