@@ -37,7 +37,9 @@ A named vector is matched to the samples by name.}
 \item \code{joint}: \code{TRUE} makes one test of all the contrasts, or of all columns of the term: does the
 feature change anywhere among the groups, or along the time course?
 \item \code{min_effect}: test for effects larger than this; 1 is twofold on log2.
-\item \code{normalize}: \code{FALSE} does not allow for each sample's loading, as suits a pull-down.
+\item \code{normalize}: \code{FALSE} does not allow for each sample's loading.
+\item \code{group_shift}: where one group is higher throughout, \code{"keep"} that, as in a pull-down, or
+\code{"remove"} it as loading. By default the data decide.
 \item \code{prioritize}: \code{FALSE} keeps the other features' changes out of \code{rank}. No p-value depends
 on it.
 \item \code{scale}: \code{"auto"}, \code{"linear"}, \code{"log"}, \code{"counts"} or \code{"proportions"}.

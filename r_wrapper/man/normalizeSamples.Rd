@@ -10,7 +10,9 @@ normalizeSamples(
   missing_values = NULL,
   assay = NULL,
   mask_obs = NULL,
-  mask_var = NULL
+  mask_var = NULL,
+  group = NULL,
+  group_shift = NULL
 )
 }
 \arguments{
@@ -29,6 +31,13 @@ A mask, an sd or \code{weights} is never taken for the data.}
 \item{mask_obs}{The samples to normalise: a logical column's name or a logical vector.}
 
 \item{mask_var}{The features to go by, likewise. All features are changed.}
+
+\item{group}{The groups, such as baits and controls: a column's name or a value for each sample.
+By default the samples are grouped by their likeness.}
+
+\item{group_shift}{What to do where one group is higher throughout. By default that is removed
+if it is loading and kept if it is enrichment, and an error says if the data cannot tell.
+\code{"keep"} normalises within the groups only, and \code{"remove"} takes it for loading.}
 }
 \value{
 An object like \code{x}, in the same units. The samples of a Bioconductor object gain the

@@ -35,7 +35,7 @@ def assert_written(expected):
 
 def test_it_filters_then_normalises_then_fills(study):
     eb.pp.filter_missing(study, 4, "group")
-    eb.pp.normalize_samples(study, mask_obs="real")
+    eb.pp.normalize_samples(study, "group", mask_obs="real")
     eb.pp.eelm_impute(study, mask_obs="real", missingness="low")
     said = run("--min-valid 4 --group group --normalize --mask-obs real --missingness low").output
     assert f"Kept {study.n_vars} of 200" in said

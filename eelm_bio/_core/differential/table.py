@@ -104,7 +104,8 @@ def answer(
     if not (used.all() and reported.all()):
         tested = np.full((len(samples), len(features)), np.nan)
         tested[np.ix_(used, reported)] = first.tested.compress(reported[background], axis=1)
-    return Answer(table, tested, used, first.qc, first.offsets)
+    offsets = None if first.offsets is None else first.offsets.per_sample
+    return Answer(table, tested, used, first.qc, offsets)
 
 
 def _with_values(values: Floats, names: pd.Index, use: Bools | None) -> Bools:
