@@ -40,12 +40,17 @@ class ContrastResult:
         return int(self.called.sum()) - self.n_up
 
     @property
+    def against_zero(self) -> bool:
+        return self.name == "(Intercept)"
+
+    @property
     def outcome(self) -> str:
-        calls = (
-            f"{self.called.sum():,} changed"
-            if self.joint
-            else f"{self.n_up:,} up and {self.n_down:,} down"
-        )
+        if self.joint:
+            calls = f"{self.called.sum():,} changed"
+        elif self.against_zero:
+            calls = f"{self.n_up:,} above zero and {self.n_down:,} below"
+        else:
+            calls = f"{self.n_up:,} up and {self.n_down:,} down"
         return f"{self.name}: {calls} at q < {self.alpha}, of {self.tested.sum():,} tested"
 
 

@@ -302,7 +302,7 @@ def _section(contrast: ContrastResult, gene_symbols: str | bool | None) -> dict[
         "name": contrast.name,
         "group": first["group"],
         "reference": first["reference"],
-        "against_zero": first["group"] == "(Intercept)",
+        "against_zero": contrast.against_zero,
         "tested": len(rows),
         "called": int(contrast.called.sum()),
         "strongest": [*dict.fromkeys(elided(name, _LONGEST_IDENTIFIER) for name in strongest)],

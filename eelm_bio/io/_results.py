@@ -141,7 +141,7 @@ def _test_sheets(table: pd.DataFrame) -> Iterator[Sheet]:
     for place, each in enumerate(each_contrast(table), 1):
         own = results
         if each.joint:  # Its effect means nothing without the contrast that it belongs to.
-            own = [name for name in (*results, *naming) if name not in (*_NOT_IN_JOINT, "contrast")]
+            own = [name for name in (*naming, *results) if name not in (*_NOT_IN_JOINT, "contrast")]
         contents.append((f"Sheet {place}", each.outcome))
         shown[each.joint] = own
         yield Sheet(

@@ -16,6 +16,7 @@ from .point_labels import label_points
 from .style import DOWN, FAINT, PALE, UP, finish, legend, literal
 
 _LONGEST_NAME = 16
+_CHANGED = "#762a83"  # Neither the colour of up nor that of down.
 
 
 def volcano(
@@ -60,7 +61,8 @@ def _points(
 ) -> None:
     """Triangles stand for features that one group lacks, whose effect is an estimate."""
     up, down = called & (effect > 0), called & (effect < 0)
-    for points, colour, size in ((~called, PALE, 2.6), (down, DOWN, 3.4), (up, UP, 3.4)):
+    rising = _CHANGED if joint else UP
+    for points, colour, size in ((~called, PALE, 2.6), (down, DOWN, 3.4), (up, rising, 3.4)):
         dot: dict[str, Any] = {"marker": "o", "ms": size, "mfc": colour, "mew": 0}
         triangle: dict[str, Any] = {"marker": "^", "ms": size + 1, "mfc": "white", "mew": 0.7}
         for shown, look in ((points & ~absent, dot), (points & absent, triangle)):
@@ -68,7 +70,7 @@ def _points(
                 ax.plot(effect[shown], height[shown], ls="", color=colour, alpha=0.85, **look)
     keys = {f"{down.sum():,} down": (DOWN, DOWN, "o"), f"{up.sum():,} up": (UP, UP, "o")}
     if joint:
-        keys = {f"{called.sum():,} changed": (UP, UP, "o")}
+        keys = {f"{called.sum():,} changed": (rising, rising, "o")}
     if absent.any():
         keys[f"absent in {'a' if joint else 'one'} group"] = (FAINT, "white", "^")
     handles = [Line2D([], [], ls="", c=c, mfc=face, marker=m, ms=4) for c, face, m in keys.values()]

@@ -123,3 +123,21 @@ test_that("numbers that look like the samples' names reorder nothing", {
     }
     expect_error(eelmTest(gappy, "arm", samples = sheet[run, ]), "rownames\\(sheet\\) <- NULL")
 })
+
+test_that("the rank is an integer, and the samples' values stay behind", {
+    table <- eelmTest(small, "lineage")
+    expected <- in_python("result = eb.tl.differential_test(adata, 'lineage')['rank']")
+    expect_identical(table$rank, as.integer(expected))
+    expect_type(table$effect_shrunk, "double")
+    expect_null(attr(table, "values"))
+})
+
+test_that("a matrix of ratios is tested against zero without a sheet", {
+    withr::local_dir(withr::local_tempdir())
+    ratios <- truth[, 1:5] - truth[, 6:10]
+    table <- eelmTest(ratios, design = ~1, normalize = FALSE, report = "report.html")
+    expected <- limma::eBayes(limma::lmFit(ratios), trend = TRUE)
+    expect_equal(table$effect, unname(expected$coefficients[, 1]))
+    expect_equal(table$pvalue, unname(expected$p.value[, 1]), tolerance = 1e-6)
+    expect_true(file.exists("report.html"))
+})
