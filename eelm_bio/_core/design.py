@@ -30,7 +30,8 @@ class Design:
     batches: Ints | None = None
     """In a linear model, a factor whose means are taken out instead of being columns."""
     groups: Ints | None = None
-    """The groups that are compared, each with a variance of its own; -1 for a sample in none."""
+    """The groups that are compared, each with a variance of its own; -1 for a sample in none.
+    Beside an interaction they are its cells."""
     replicates: Ints | None = None
     """Samples that share a code are runs of one biological unit."""
     matrix: Floats | None = None
@@ -73,6 +74,8 @@ class Design:
         factors = sorted(factors, key=np.max, reverse=True)
         strata = next(_strata(factors, tested), None)
         batches = None if strata is None else factors.pop(0)
+        if batches is not None:  # What is the same within each batch goes out with its mean.
+            factors = [codes for codes in factors if crossed(batches, codes).max() > batches.max()]
         matrix = np.hstack([matrix, *(indicators(codes)[:, 1:] for codes in factors)])
         return cls(batches, groups, replicates, matrix, strata, tested)
 

@@ -75,7 +75,7 @@ def differential_test(
         Columns of `obs` to allow for: numbers as slopes, and anything else as categories.
     design, coef
         A formula such as ``"~ genotype * treatment"``, and its terms or columns to test: by
-        default the groups of `groupby`, or else the last term. A formula can run Python code.
+        default the groups of `groupby`, or else the last term.
     joint
         Test all the contrasts, or all columns of the term, together: does the feature differ
         anywhere among the groups, or along the time course?

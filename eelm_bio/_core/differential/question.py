@@ -6,32 +6,24 @@ builds the design, so a model is the same however it was spelt.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, groupby
+from itertools import groupby
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.design import Contrast, Design, crossed, indicators, label_codes
-from eelm_bio._runtime.messages import check_choice, listing, option, warn
+from eelm_bio._core.design import Contrast, Design, crossed, label_codes
+from eelm_bio._runtime.messages import check_choice, listing, option
 
+from .formula.coefficients import Asked, between_groups, coefficients
+from .formula.model import Model
+from .formula.syntax import Call, Name, Node, deparse, parse, quoted
+from .groups import Groups, pair_labels, pair_sides
 from .linear import LinearModel
 from .normalize import GROUP_SHIFTS
-from .terms import (
-    Term,
-    as_factor,
-    between_groups,
-    complete_column,
-    is_number,
-    is_slope,
-    level_name,
-    sample_column,
-)
-
-# All pairs of 45 groups. More than that is a column of identifiers, not of conditions.
-MOST_CONTRASTS = 1000
+from .terms import as_factor, is_number, is_slope, level_name, sample_column
 
 
 @dataclass(frozen=True)
@@ -107,77 +99,178 @@ class Test:
     contrasts: list[Contrast]
     joint_name: str | None = None
     """If the contrasts are tested together, what the table calls that test."""
+    formula: str = ""
+    """The model that is fitted, batches included, as R would take it."""
+    notes: tuple[str, ...] = ()
+    """Sentences on how the question was read, where that is not plain from the formula."""
 
 
 def designs_for(question: Question, samples: pd.DataFrame, used: Bools) -> tuple[Bools, list[Test]]:
     """The samples that take part, of those that are `used`, and the tests that answer it."""
-    samples, used, pairs = _with_groups(question, samples, used)
+    grouping = _Grouping.of(question, samples, used)
+    name, taking_part = question.groupby, samples[grouping.used]
+    if grouping.groups is not None:
+        taking_part = taking_part.assign(**{str(name): grouping.groups})
     if question.design is None:
-        terms, asked = _from_columns(question, samples, pairs)
+        model = Model.of_columns([str(name), *question.covariates], taking_part)
     else:
-        from .formula import FormulaModel  # formulaic is slow to import.
+        model = Model.of_formula(question.design, taking_part)
+    if grouping.groups is None:
+        asked = coefficients(model, _tested_terms(question, model), question.joint)
+    else:
+        asked = between_groups(model, str(name), grouping.compared)
 
-        model, name = FormulaModel.of(question.design, samples), question.groupby
-        terms = model.terms
-        if pairs:
-            asked = [(frozenset({str(name)}), model.between(str(name), *pair)) for pair in pairs]
-        else:
-            asked = model.coefficients(question.coef or as_names(name))
-    known = Design.of(
-        batches=sample_column(samples, question.batch_key) if question.batch_key else None,
-        replicates=sample_column(samples, question.replicate_key)
-        if question.replicate_key
-        else None,
+    batches, replicates = (
+        sample_column(taking_part, key) if key else None
+        for key in (question.batch_key, question.replicate_key)
     )
+    known = Design.of(batches=batches, replicates=replicates)
+    joint_name = None
     if question.joint:
-        variables = frozenset().union(*(each for each, _ in asked))
-        test = _test(terms, variables, [each for _, each in asked], samples, known, question)
-        name = ", ".join(question.coef) or question.groupby or ":".join(sorted(variables))
-        return used, [replace(test, joint_name=f"{name or 'Intercept'} (joint)")]
-    tests = [
-        _test(terms, variables, [contrast for _, contrast in contrasts], samples, known, question)
-        for variables, contrasts in groupby(asked, key=lambda pair: pair[0])
-    ]
-    return used, tests
+        subject = ", ".join(question.coef) or name or model.terms[-1].name.replace("`", "")
+        joint_name, together = f"{subject} (joint)", [asked]
+    else:
+        together = [[*some] for _, some in groupby(asked, lambda a: (a.sources, a.is_level))]
+    formula = _formula(model, question, samples, grouping)
+    tests = []
+    for some in together:
+        design, contrasts = _design(model, some, known, grouping.pairs, question)
+        notes = [] if grouping.pairs is None else [_PAIRED.format(name)]
+        if levels := [each.contrast.name for each in some if each.is_level]:
+            notes.append(
+                f"A level was tested against zero, and not a difference: {listing(levels)}."
+            )
+        tests.append(Test(design, contrasts, joint_name, formula, tuple(notes)))
+    return grouping.used, tests
 
 
-def _test(
-    terms: list[Term],
-    variables: frozenset[str],
-    contrasts: list[Contrast],
-    samples: pd.DataFrame,
-    known: Design,
-    question: Question,
-) -> Test:
-    """The one way from terms to a design. `contrasts` weigh the columns of all the terms."""
-    if not variables:
-        matrix = np.hstack([term.columns for term in terms])
-        alike = np.zeros(len(samples), int)
-        return Test(Design(None, None, known.replicates, matrix, None, alike, True), contrasts)
-    is_factor = [term.levels is not None and not term.variables & variables for term in terms]
-    factors = [term.levels for term in terms if not term.variables & variables]
-    levels = [term.levels for term in terms if term.variables <= variables]
-    kept = np.repeat(np.logical_not(is_factor), [term.columns.shape[1] for term in terms])
-    matrix = np.hstack([term.columns for term in terms])[:, kept]
-    contrasts = [replace(each, weights=each.weights[kept]) for each in contrasts]
-    tested = crossed(*(pd.factorize(samples[name])[0] for name in variables))
-    groups = crossed(*known_levels) if (known_levels := _given(levels)) else None
+_PAIRED = (
+    "The labels in {!r} were read as pairs, as in MetaboAnalyst: -k and k are one pair, and the "
+    "positive samples were compared with the negative ones within pairs."
+)
 
-    def design_with(batches: Ints | None) -> Design:
-        return Design.linear(matrix, _given([batches, *factors]), tested, groups, known.replicates)
 
-    design = design_with(known.batches)
-    model = LinearModel.of(design.matrix, design.batches)
-    for contrast in contrasts:
-        if not model.can_estimate(contrast.weights):
-            raise ValueError(_why_confounded(contrast, design_with(None), question))
-    if model.residual_df < 1:
+@dataclass(frozen=True)
+class _Grouping:
+    """How `groupby` divides the samples. All but `used` are for those that take part."""
+
+    used: Bools
+    groups: pd.Categorical | None = None
+    """None if no groups are compared."""
+    compared: Sequence[tuple[int, int]] = ()
+    """The codes of each group and its reference."""
+    pairs: Ints | None = None
+    """Each sample's pair, if the labels run from -n to n."""
+
+    @classmethod
+    def of(cls, question: Question, samples: pd.DataFrame, used: Bools) -> Self:
+        if question.groupby is None:
+            return cls(used)
+        whole = sample_column(samples, question.groupby)
+        used = used & (label_codes(whole) >= 0)
+        column = whole[used]
+        labels = None if question.design is not None else _labels_of_pairs(whole, used)
+        # In a formula a number is a slope, as it is in R.
+        sloped = is_slope(column) or (
+            question.design and is_number(column) and column.nunique() > 2
+        )
+        if labels is None and (question.coef or (sloped and not question.chooses_groups)):
+            return cls(used)
+        groups = as_factor(column) if labels is None else pair_sides(labels)
+        groups, compared = Groups(groups, question.groupby).compared(question)
+        used[used] = kept = groups.codes >= 0
+        pairs = None if labels is None else label_codes(np.abs(labels[kept]))
+        return cls(used, groups[kept], compared, pairs)
+
+
+def _labels_of_pairs(column: pd.Series, used: Bools) -> Floats | None:
+    """Of the samples in use. A pair is still one if a mask takes half of it."""
+    labels = pair_labels(column)
+    if (given := pair_labels(column[used]) if labels is None else labels) is None:
+        return None
+    if len(lone := given[~np.isnan(given) & ~np.isin(-given, given)]):
+        number = _as_number(column)
         raise ValueError(
-            f"The design has as many coefficients as its {len(samples)} samples, so the noise "
+            f"The labels in {column.name!r} look like pairs from -n to n, but there is no partner "
+            f"for {listing(map(level_name, lone))}. For pairs, pass "
+            f"{option('design', f'~ factor(abs({number})) + I({number} > 0)')}; for a slope, "
+            f"{option('design', f'~ {number}')}."
+        )
+    return given if labels is None else labels[used]
+
+
+def _as_number(column: pd.Series) -> str:
+    name = quoted(str(column.name))
+    return name if is_number(column) else f"as.numeric(as.character({name}))"
+
+
+def _tested_terms(question: Question, model: Model) -> list[str]:
+    """A joint test of a number takes in its powers too."""
+    if question.coef or question.groupby is None:
+        return question.coef
+    own = [term.name for term in model.terms if term.sources == {question.groupby}]
+    return own if question.joint and own else [question.groupby]
+
+
+def _design(
+    model: Model, asked: list[Asked], known: Design, pairs: Ints | None, question: Question
+) -> tuple[Design, list[Contrast]]:
+    """The one way from terms to a design, and the contrasts for its columns."""
+    sources = frozenset().union(*(each.sources for each in asked))
+    is_level, batches = any(each.is_level for each in asked), _given([known.batches])
+    if is_level and batches:
+        raise ValueError(
+            f"A level cannot be told from the effects of the batches in {question.batch_key!r}. To "
+            f"test it against zero, pass {option('batch_key', False)}; and if a batch's samples "
+            f"share an error, name the column in {option('replicate_key')}."
+        )
+    against_zero = is_level or (model.constant is None and not batches)
+    # A factor that is only allowed for needs no columns.
+    factors = {
+        term: term.levels
+        for term in model.terms
+        if not against_zero and not term.sources & sources and term.levels is not None
+    }
+    matrix = model.matrix(term for term in model.terms if term not in factors)
+    kept = np.repeat([t not in factors for t in model.terms], [t.width for t in model.terms])
+    contrasts = [replace(each.contrast, weights=each.contrast.weights[kept]) for each in asked]
+
+    def design_with(batches: list[Ints]) -> Design:
+        if against_zero:
+            # A level does not cancel within a unit, so all of a unit's samples are averaged.
+            alike, groups = np.zeros(len(matrix), int), _cells(model, sources)
+            return Design(None, groups, known.replicates, matrix, None, alike, against_zero=True)
+        tested = crossed(*(pd.factorize(model.samples[name])[0] for name in sorted(sources)))
+        allowed = [*batches, *_given([pairs, *factors.values()])]
+        return Design.linear(matrix, allowed, tested, _cells(model, sources), known.replicates)
+
+    if against_zero:
+        contrasts = [replace(each, sides=None, counts_gaps=False) for each in contrasts]
+    design = design_with(batches)
+    linear = LinearModel.of(design.matrix, design.batches, against_zero)
+    for contrast in contrasts:
+        if not linear.can_estimate(contrast.weights):
+            raise ValueError(_why_confounded(contrast, design_with([]), question))
+    if linear.residual_df < 1:
+        raise ValueError(
+            f"The design has as many coefficients as its {len(matrix)} samples, so the noise "
             "cannot be measured. Use fewer covariates, or store a number as a number and not as "
             "text."
         )
-    return Test(design, contrasts)
+    return design, contrasts
+
+
+def _cells(model: Model, sources: frozenset[str]) -> Ints | None:
+    """The samples that share a variance: the tested factors, crossed with those that they interact
+    with as long as most cells keep replicates. The intercept depends on all factors."""
+    terms = model.touching(sources) if sources else model.terms
+    variables = dict.fromkeys(variable for term in terms for variable in term.variables)
+    tested = _given([each.levels for each in variables if each.sources <= sources])
+    partners = _given([each.levels for each in variables if not each.sources <= sources])
+    for partner in sorted(partners, key=np.max):
+        if np.median(np.bincount(crossed(*tested, partner))) > 1:
+            tested.append(partner)
+    return crossed(*tested) if tested else None
 
 
 def _given(codes: list[Ints | None]) -> list[Ints]:
@@ -185,7 +278,8 @@ def _given(codes: list[Ints | None]) -> list[Ints]:
 
 
 def _why_confounded(contrast: Contrast, unbatched: Design, question: Question) -> str:
-    if LinearModel.of(unbatched.matrix, unbatched.batches).can_estimate(contrast.weights):
+    model = LinearModel.of(unbatched.matrix, unbatched.batches, unbatched.against_zero)
+    if model.can_estimate(contrast.weights):
         return (
             f"{contrast.name!r} cannot be told from a difference between the batches in "
             f"{question.batch_key!r}, since it does not vary within them. If these are runs of "
@@ -200,139 +294,25 @@ def _why_confounded(contrast: Contrast, unbatched: Design, question: Question) -
     )
 
 
-def _from_columns(
-    question: Question, samples: pd.DataFrame, pairs: list[tuple[int, int]]
-) -> tuple[list[Term], list[tuple[frozenset[str], Contrast]]]:
-    """As the formula `~ groupby + covariates`, without a column for each level of a factor."""
-    name = str(question.groupby)
-    column, variables = complete_column(samples, name), frozenset({name})
-    columns = indicators(column.cat.codes.to_numpy(int)) if pairs else _as_column(column)
-    terms = [Term.of(variables, columns)]
-    for other in (complete_column(samples, each) for each in question.covariates):
-        own = frozenset({str(other.name)})
-        if is_number(other):
-            terms.append(Term.of(own, _as_column(other)))
-        else:
-            terms.append(Term(own, np.empty((len(other), 0)), other.cat.codes.to_numpy(int)))
-    unit = np.eye(columns.shape[1], sum(term.columns.shape[1] for term in terms))
-    contrasts = [between_groups(column, a, b, unit[a] - unit[b]) for a, b in pairs]
-    return terms, [(variables, each) for each in contrasts or [Contrast(name, unit[0])]]
+def _formula(model: Model, question: Question, samples: pd.DataFrame, grouping: _Grouping) -> str:
+    """For the `samples` as they were given, so numbers that name groups stand in factor()."""
 
+    def as_categories(name: str) -> Node:
+        return Call("factor", (Name(name),), ("",)) if is_number(samples[name]) else Name(name)
 
-def _as_column(numbers: pd.Series) -> Floats:
-    return numbers.to_numpy(float)[:, None]
+    def as_fitted(node: Node) -> Node:
+        if isinstance(node, Call) and not node.keywords:
+            return replace(node, arguments=tuple(map(as_fitted, node.arguments)))
+        if grouping.groups is None or node != Name(name := str(question.groupby)):
+            return node
+        if grouping.pairs is None:
+            return as_categories(name)
+        number = _as_number(samples[name])
+        return parse(f"I({number} > 0) + factor(abs({number}))")
 
-
-def _with_groups(
-    question: Question, samples: pd.DataFrame, used: Bools
-) -> tuple[pd.DataFrame, Bools, list[tuple[int, int]]]:
-    """The samples that take part, with `groupby` as a factor if its groups are compared; which
-    they are; and the pairs of a group and its reference, as codes of that factor."""
-    if question.groupby is None:
-        return samples[used], used, []
-    column = sample_column(samples, question.groupby)
-    used = used & (label_codes(column) >= 0)
-    column = column[used]
-    # In a formula a number is a slope, as it is in R.
-    sloped = is_slope(column) or (question.design and is_number(column) and column.nunique() > 2)
-    if question.coef or (sloped and not question.chooses_groups):
-        return samples[used], used, []
-    factor, pairs = _Groups(as_factor(column), question.groupby).compared(question)
-    used[used] = kept = factor.codes >= 0
-    return samples[used].assign(**{question.groupby: factor[kept]}), used, pairs
-
-
-@dataclass(frozen=True)
-class _Groups:
-    factor: pd.Categorical
-    column: str
-
-    @property
-    def names(self) -> list[str]:
-        return [level_name(level) for level in self.factor.categories]
-
-    def __str__(self) -> str:
-        return f"the column {self.column!r} has {listing(self.names, 20)}."
-
-    def compared(self, question: Question) -> tuple[pd.Categorical, list[tuple[int, int]]]:
-        """Each sample's group, or none for one that is left out; and the pairs to compare."""
-        factor, reference = self.factor, question.reference
-        if reference == "rest" and "rest" not in self.names:
-            reference = None
-        if len(self.names) < 2:
-            raise ValueError(f"The test compares two groups or more, but {self}")
-        if question.group is not None:
-            factor, pairs = self._one_pair(question.group, reference), [(1, 0)]
-        elif reference is not None:
-            base = self._code(reference)
-            pairs = [(other, base) for other in self._replicated() if other != base]
-        elif question.every_pair:
-            pairs = [(later, first) for first, later in combinations(self._replicated(), 2)]
-        else:
-            pairs = self._named_pairs(question.contrasts)
-        _Groups(factor, self.column)._check(pairs)
-        return factor, pairs
-
-    def _code(self, name: Any) -> int:
-        for at, level in enumerate(self.factor.categories):
-            if str(name) in (str(level), level_name(level)) or (
-                np.isscalar(name) and name == level
-            ):
-                return at
-        if isinstance(name, bool) and str(name).upper() in self.names:  # As a sheet spells it.
-            return self.names.index(str(name).upper())
-        raise ValueError(f"There is no group {name!r}: {self}")
-
-    def _replicated(self) -> list[int]:
-        sizes = self.factor.value_counts().to_numpy()
-        if (sizes > 1).sum() > 1 and (sizes == 1).any():
-            alone = [name for name, size in zip(self.names, sizes, strict=True) if size == 1]
-            warn(f"Groups of one sample are not compared: {listing(alone)}.")
-        return np.flatnonzero(sizes > 1).tolist()
-
-    def _one_pair(self, group: Any, reference: Any) -> pd.Categorical:
-        """Other groups are left out; without a reference, they are pooled to be it."""
-        codes, names, chosen = self.factor.codes, self.names, self._code(group)
-        others = [*range(len(names))] if reference is None else [self._code(reference)]
-        others = [code for code in others if code != chosen]
-        if not others:
-            raise ValueError(f"The test needs two different groups, and got {group!r} twice.")
-        rest = "others" if names[chosen] == "rest" else "rest"
-        codes = np.select([codes == chosen, np.isin(codes, others)], [1, 0], -1)
-        return pd.Categorical.from_codes(
-            codes, [names[others[0]] if len(others) == 1 else rest, names[chosen]]
-        )
-
-    def _named_pairs(self, contrasts: Any) -> list[tuple[int, int]]:
-        contrasts = [contrasts] if isinstance(contrasts, str) else contrasts
-        if len(contrasts) == 2 and all(
-            np.isscalar(name) and " vs " not in str(name) for name in contrasts
-        ):
-            contrasts = [contrasts]
-        pairs = []
-        for given in contrasts:
-            pair = given.split(" vs ") if isinstance(given, str) else given
-            if np.isscalar(pair) or len(pair) != 2:
-                raise ValueError(
-                    f"{given!r} is no contrast. Give 'all', or pairs of a group and its reference "
-                    f"such as '{self.names[1]} vs {self.names[0]}'."
-                )
-            pairs.append((self._code(pair[0]), self._code(pair[1])))
-        return list(dict.fromkeys(pairs))
-
-    def _check(self, pairs: list[tuple[int, int]]) -> None:
-        if not pairs:
-            raise ValueError(f"The test needs two groups of 2 samples or more, but {self}")
-        if len(pairs) > MOST_CONTRASTS:
-            raise ValueError(
-                f"That makes {len(pairs):,} contrasts, and the limit is {MOST_CONTRASTS:,}. Name a "
-                f"{option('reference')}, or the pairs in {option('contrasts')}."
-            )
-        names, sizes = self.names, self.factor.value_counts().to_numpy()
-        for first, second in pairs:
-            if first == second or min(sizes[first], sizes[second]) < 2:
-                raise ValueError(
-                    "The test needs two different groups of 2 samples or more. "
-                    f"{names[first]!r} has {sizes[first]} and {names[second]!r} has "
-                    f"{sizes[second]}."
-                )
+    parts, batch = [as_fitted(model.formula)], question.batch_key
+    if batch and not any(
+        term.sources == {batch} and term.levels is not None for term in model.terms
+    ):
+        parts.append(as_categories(batch))
+    return "~ " + " + ".join(map(deparse, parts))

@@ -166,8 +166,7 @@ def _settings(
         "groupby": question.groupby,
         "scale": value_type.scale,
         "effect_unit": _EFFECT_UNITS[value_type.scale],
-        "design": question.design
-        or "~ " + " + ".join([str(question.groupby), *question.covariates]),
+        "design": tests[0].formula,
         "covariates": question.covariates,
         "batch_key": question.batch_key,
         "replicate_key": question.replicate_key,

@@ -1,42 +1,14 @@
 """Columns of the samples' table as the terms of a linear model: factors and numbers."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eelm_bio._core.arrays import Floats, Ints
-from eelm_bio._core.design import Contrast, crossed, is_continuous, label_codes, natural_order
+from eelm_bio._core.design import is_continuous, label_codes, natural_order
 from eelm_bio._runtime.messages import listing, option
 
 _MOST_NUMBERED_GROUPS = 12  # A time course or a dose series. More are ages, or the like.
-
-
-@dataclass(frozen=True)
-class Term:
-    variables: frozenset[str]
-    columns: Floats
-    """Its part of the model matrix. A factor that is only allowed for needs none."""
-    levels: Ints | None
-    """If it is a factor, each sample's level."""
-
-    @classmethod
-    def of(cls, variables: frozenset[str], columns: Floats) -> Self:
-        """It is a factor if its columns let each level have a mean of its own, as 0 and 1 do."""
-        levels = crossed(columns) if columns.size else np.zeros(len(columns), int)
-        rows = columns[np.unique(levels, return_index=True)[1]]
-        saturated = len(rows) <= rows.shape[1] + 1
-        saturated = saturated and np.linalg.matrix_rank(rows - rows[0]) == len(rows) - 1
-        return cls(variables, columns, levels if saturated else None)
-
-
-def between_groups(
-    factor: pd.Series, group: int, reference: int, weights: Floats, counts_gaps: bool = True
-) -> Contrast:
-    names = level_name(factor.cat.categories[group]), level_name(factor.cat.categories[reference])
-    sides = factor.cat.codes.to_numpy() == np.array([[group], [reference]])
-    return Contrast(" vs ".join(names), weights, sides, counts_gaps, names)
 
 
 def sample_column(samples: pd.DataFrame, name: str) -> pd.Series:
