@@ -18,7 +18,7 @@ from eelm_bio._core.design import Contrast, Design, crossed, label_codes
 from eelm_bio._runtime.messages import check_choice, listing, option
 
 from .formula.coefficients import Asked, between_groups, coefficients
-from .formula.model import Model
+from .formula.model import Model, Variable
 from .formula.syntax import Call, Name, Node, deparse, parse, quoted
 from .groups import Groups, pair_labels, pair_sides
 from .linear import LinearModel
@@ -130,12 +130,12 @@ def designs_for(question: Question, samples: pd.DataFrame, used: Bools) -> tuple
         subject = ", ".join(question.coef) or name or model.terms[-1].name.replace("`", "")
         joint_name, together = f"{subject} (joint)", [asked]
     else:
-        together = [[*some] for _, some in groupby(asked, lambda a: (a.sources, a.is_level))]
+        together = [[*some] for _, some in groupby(asked, lambda a: (a.variables, a.is_level))]
     formula = _formula(model, question, samples, grouping)
     tests = []
     for some in together:
         design, contrasts = _design(model, some, known, grouping.pairs, question)
-        notes = [] if grouping.pairs is None else [_PAIRED.format(name)]
+        notes = [] if grouping.pairs is None else [_PAIRED_NOTE.format(name)]
         if levels := [each.contrast.name for each in some if each.is_level]:
             notes.append(
                 f"A level was tested against zero, and not a difference: {listing(levels)}."
@@ -144,7 +144,8 @@ def designs_for(question: Question, samples: pd.DataFrame, used: Bools) -> tuple
     return grouping.used, tests
 
 
-_PAIRED = (
+_PAIRED_TERMS = "factor(abs({0})) + I({0} > 0)"
+_PAIRED_NOTE = (
     "The labels in {!r} were read as pairs, as in MetaboAnalyst: -k and k are one pair, and the "
     "positive samples were compared with the negative ones within pairs."
 )
@@ -193,7 +194,7 @@ def _labels_of_pairs(column: pd.Series, used: Bools) -> Floats | None:
         raise ValueError(
             f"The labels in {column.name!r} look like pairs from -n to n, but there is no partner "
             f"for {listing(map(level_name, lone))}. For pairs, pass "
-            f"{option('design', f'~ factor(abs({number})) + I({number} > 0)')}; for a slope, "
+            f"{option('design', '~ ' + _PAIRED_TERMS.format(number))}; for a slope, "
             f"{option('design', f'~ {number}')}."
         )
     return given if labels is None else labels[used]
@@ -216,7 +217,7 @@ def _design(
     model: Model, asked: list[Asked], known: Design, pairs: Ints | None, question: Question
 ) -> tuple[Design, list[Contrast]]:
     """The one way from terms to a design, and the contrasts for its columns."""
-    sources = frozenset().union(*(each.sources for each in asked))
+    variables = frozenset().union(*(each.variables for each in asked))
     is_level, batches = any(each.is_level for each in asked), _given([known.batches])
     if is_level and batches:
         raise ValueError(
@@ -229,7 +230,7 @@ def _design(
     factors = {
         term: term.levels
         for term in model.terms
-        if not against_zero and not term.sources & sources and term.levels is not None
+        if not against_zero and variables.isdisjoint(term.variables) and term.levels is not None
     }
     matrix = model.matrix(term for term in model.terms if term not in factors)
     kept = np.repeat([t not in factors for t in model.terms], [t.width for t in model.terms])
@@ -238,11 +239,11 @@ def _design(
     def design_with(batches: list[Ints]) -> Design:
         if against_zero:
             # A level does not cancel within a unit, so all of a unit's samples are averaged.
-            alike, groups = np.zeros(len(matrix), int), _cells(model, sources)
+            alike, groups = np.zeros(len(matrix), int), _cells(model, variables)
             return Design(None, groups, known.replicates, matrix, None, alike, against_zero=True)
-        tested = crossed(*(pd.factorize(model.samples[name])[0] for name in sorted(sources)))
+        tested = crossed(*(each.codes for each in sorted(variables, key=lambda each: each.name)))
         allowed = [*batches, *_given([pairs, *factors.values()])]
-        return Design.linear(matrix, allowed, tested, _cells(model, sources), known.replicates)
+        return Design.linear(matrix, allowed, tested, _cells(model, variables), known.replicates)
 
     if against_zero:
         contrasts = [replace(each, sides=None, counts_gaps=False) for each in contrasts]
@@ -260,13 +261,13 @@ def _design(
     return design, contrasts
 
 
-def _cells(model: Model, sources: frozenset[str]) -> Ints | None:
+def _cells(model: Model, variables: frozenset[Variable]) -> Ints | None:
     """The samples that share a variance: the tested factors, crossed with those that they interact
     with as long as most cells keep replicates. The intercept depends on all factors."""
-    terms = model.touching(sources) if sources else model.terms
-    variables = dict.fromkeys(variable for term in terms for variable in term.variables)
-    tested = _given([each.levels for each in variables if each.sources <= sources])
-    partners = _given([each.levels for each in variables if not each.sources <= sources])
+    terms = model.touching(variables) if variables else model.terms
+    met = dict.fromkeys(variable for term in terms for variable in term.variables)
+    tested = _given([each.levels for each in met if each in variables])
+    partners = _given([each.levels for each in met if each not in variables])
     for partner in sorted(partners, key=np.max):
         if np.median(np.bincount(crossed(*tested, partner))) > 1:
             tested.append(partner)
@@ -307,8 +308,7 @@ def _formula(model: Model, question: Question, samples: pd.DataFrame, grouping: 
             return node
         if grouping.pairs is None:
             return as_categories(name)
-        number = _as_number(samples[name])
-        return parse(f"I({number} > 0) + factor(abs({number}))")
+        return parse(_PAIRED_TERMS.format(_as_number(samples[name])))
 
     parts, batch = [as_fitted(model.formula)], question.batch_key
     if batch and not any(

@@ -28,8 +28,8 @@ MOST_CONTRASTS = 1000
 class Asked:
     contrast: Contrast
     """Its weights are for all columns of the model."""
-    sources: frozenset[str]
-    """The columns of the samples that it concerns."""
+    variables: frozenset[Variable]
+    """Those that it tests."""
     is_level: bool = False
     """Whether it would change if every value rose by the same amount."""
 
@@ -44,7 +44,9 @@ def pairs_to_test(count: int, every_pair: bool) -> list[tuple[int, int]]:
 def between_groups(model: Model, column: str, pairs: Sequence[tuple[int, int]]) -> list[Asked]:
     """Pairs of levels of a factor, averaged over the samples' other variables."""
     sources, groups = frozenset({column}), model.samples[column].cat
-    codes, terms = groups.codes.to_numpy(int), model.touching(sources)
+    codes = groups.codes.to_numpy(int)
+    terms = [term for term in model.terms if column in term.sources]
+    variables = frozenset(v for term in terms for v in term.variables if column in v.sources)
     if not terms:
         raise ValueError(
             f"Add {column!r} to the formula in {option('design')}, or name a {option('coef')}."
@@ -70,7 +72,7 @@ def between_groups(model: Model, column: str, pairs: Sequence[tuple[int, int]]) 
         group, reference = (level_name(groups.categories[code]) for code in pair)
         weights, sides = mean_row(pair[0]) - mean_row(pair[1]), codes == np.c_[list(pair)]
         contrast = Contrast(f"{group} vs {reference}", weights, sides, plain, (group, reference))
-        asked.append(Asked(contrast, sources))
+        asked.append(Asked(contrast, variables))
     return asked
 
 
@@ -104,8 +106,8 @@ def coefficients(model: Model, names: Sequence[str], joint: bool) -> list[Asked]
     asked = list({each.contrast.weights.tobytes(): each for each in asked}.values())
     for each in asked:
         _check_ordered_partners(model, each.contrast, whole if joint else [])
-    sources = frozenset().union(*(each.sources for each in asked))
-    if joint and set(model.touching(sources)) <= set(whole) and not any(a.is_level for a in asked):
+    touched = model.touching(frozenset().union(*(each.variables for each in asked)))
+    if joint and set(touched) <= set(whole) and not any(each.is_level for each in asked):
         # If none of these has an effect, the gaps do not vary with them either.
         return [replace(each, contrast=replace(each.contrast, counts_gaps=True)) for each in asked]
     return asked
@@ -130,9 +132,9 @@ def _of_term(model: Model, term: Term, joint: bool) -> Iterator[Asked]:
             f"{MOST_CONTRASTS:,}. Name another term in {option('coef')}."
         )
     is_factor = [variable.is_factor for variable in term.variables] == [True]
-    alone = model.touching(term.sources) == [term]
+    alone = model.touching(frozenset(term.variables)) == [term]
     if term.variables and (term.holds_means or (joint and is_factor and alone)):
-        backwards = crossed(*(variable.values.codes for variable in reversed(term.variables)))
+        backwards = crossed(*(variable.codes for variable in reversed(term.variables)))
         first = np.unique(backwards, return_index=True)[1]
         rows, names = term.columns(first), [_cell_name(term, sample) for sample in first]
         for a, b in pairs_to_test(len(rows), every_pair=joint):
@@ -234,22 +236,22 @@ def _weighed(model: Model, weights: Floats) -> list[Term]:
 
 def _asked(model: Model, name: str, weights: Floats) -> Asked:
     terms = _weighed(model, weights)
-    sources = frozenset().union(*(term.sources for term in terms))
+    variables = frozenset(variable for term in terms for variable in term.variables)
     level = np.zeros(1) if model.constant is None else weights * model.constant
     if not np.isclose(level.sum(), 0, atol=1e-9 * np.abs(level).sum()):
         name = INTERCEPT if name in (INTERCEPT, "Intercept") else f"{name} vs 0"
-        return Asked(Contrast(name, weights, None, False), sources, is_level=True)
+        return Asked(Contrast(name, weights, None, False), variables, is_level=True)
     # Effects that add up in the values do not in the gaps, so these speak only to one slope or to
     # two levels, of variables that are in no other term.
     term = terms[0]
-    alone = model.touching(sources) == [term]
+    alone = model.touching(variables) == [term]
     if alone and (samples := _two_levels(term, weights[model.places[term]])):
         assert term.levels is not None
         sides = term.levels == term.levels[samples, None]
         names = _cell_name(term, samples[0]), _cell_name(term, samples[1])
-        return Asked(Contrast(name, weights, sides, True, names), sources)
+        return Asked(Contrast(name, weights, sides, True, names), variables)
     is_slope = alone and term.width == 1 and len(term.variables) == 1
-    return Asked(Contrast(name, weights, None, is_slope), sources)
+    return Asked(Contrast(name, weights, None, is_slope), variables)
 
 
 def _two_levels(term: Term, weights: Floats) -> list[int]:

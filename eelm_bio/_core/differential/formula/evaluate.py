@@ -29,6 +29,8 @@ _PACKAGES = ("base::", "stats::", "splines::")
 
 def evaluate(node: Node, samples: pd.DataFrame) -> Value:
     if isinstance(node, Name):
+        if node.text.startswith("contr.") and node.text not in samples:
+            raise FormulaError(f"{node.text} is not supported: levels are coded against the first.")
         if node.text in samples or node.text not in _CONSTANTS:
             return column_value(samples, node.text)
         return np.array([_CONSTANTS[node.text]])
@@ -77,7 +79,8 @@ def column_value(samples: pd.DataFrame, name: str) -> Value:
 def factor(x: Value, levels: Value = None, labels: Value = None, *, ordered: Value = None) -> Value:
     ordered = getattr(x, "ordered", False) if ordered is None else bool(ordered)
     if levels is None:
-        levels = as_factor(pd.Series(_vector(x))).categories
+        known = x.remove_unused_categories() if _is_factor(x) else as_factor(pd.Series(_vector(x)))
+        levels = known.categories
     made = _with_levels(_text(x), _text(levels), ordered)
     if labels is None:
         return made

@@ -62,7 +62,12 @@ class Variable:
 
     @cached_property
     def levels(self) -> Ints | None:
-        return self.values.codes.astype(int) if self.is_factor else _levels(self.values)
+        return self.codes if self.is_factor else _levels(self.values)
+
+    @property
+    def codes(self) -> Ints:
+        """The same for samples that have the same value."""
+        return self.values.codes.astype(int) if self.is_factor else crossed(self.values)
 
     def names(self, every_level: bool) -> list[str]:
         if self.is_factor:
@@ -197,8 +202,14 @@ class Model:
         weights[self.places[term]] = own
         return weights
 
-    def touching(self, sources: frozenset[str]) -> list[Term]:
-        return [term for term in self.terms if term.sources & sources]
+    def touching(self, variables: frozenset[Variable]) -> list[Term]:
+        """The terms that hold one of these, and curves of the same columns, such as a square."""
+        sources = frozenset().union(*(variable.sources for variable in variables))
+        return [
+            term
+            for term in self.terms
+            if variables & term.variables.keys() or (term.sources & sources and term.levels is None)
+        ]
 
     @cached_property
     def constant(self) -> Floats | None:
@@ -269,7 +280,7 @@ def _check_variable(node: Node) -> None:
     match node:
         case Name("."):
             raise FormulaError("'.' is not supported. Name the columns.")
-        case Call("|") | Call("Error"):
+        case Call("|" | "||" | "Error"):
             raise FormulaError(
                 f"Random effects such as ({deparse(node)}) are not supported. Name the column of "
                 f"the units that were sampled repeatedly in {option('replicate_key')}."

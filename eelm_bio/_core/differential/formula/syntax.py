@@ -28,7 +28,7 @@ class Call:
 Node: TypeAlias = Name | Call | bool | float | str
 
 # R's ?Syntax, from the loosest to the tightest.
-_RANKS = ["~", "|", "&", "!", "== != < > <= >=", "+ -", "* /", "%% %/% %in%", ":", "sign", "^"]
+_RANKS = ["~", "| ||", "&", "!", "== != < > <= >=", "+ -", "* /", "%% %/% %in%", ":", "sign", "^"]
 _RANK = {operator: rank for rank, row in enumerate(_RANKS, 1) for operator in row.split()}
 _PREFIX_RANK = {"~": _RANK["~"], "!": _RANK.pop("!"), **dict.fromkeys("+-", _RANK.pop("sign"))}
 _UNSPACED = ("^", "/", ":", "%%", "%/%")
