@@ -33,6 +33,11 @@ def test_the_way_a_column_is_stored_does_not_matter():
     pd.testing.assert_frame_equal(matrix(formula, stored), matrix(formula))
 
 
+@pytest.mark.parametrize("name", ["`gr\\u00f6\\u00dfe (m)`", "`gr<U+00F6><U+00DF>e (m)`"])
+def test_letters_that_r_escapes(name):
+    pd.testing.assert_frame_equal(matrix(f"~ {name}"), matrix("~ `größe (m)`"))
+
+
 def test_levels_go_by_their_numbers_unless_they_are_listed():
     days = pd.DataFrame({"day": ["d10", "d2"]})
     assert matrix("~ day", days).columns[1] == "dayd10"

@@ -93,9 +93,10 @@ def _enclosed(text: str, mark: str) -> str:
 
 def _unquoted(token: str) -> str:
     def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else escape[2]
+        return escape[3] or chr(int(escape[1] or escape[2], 16))
 
-    return re.sub(r"\\(?:u([0-9a-fA-F]{4})|(.))", character, token[1:-1])
+    # R deparses a letter that its locale lacks as <U+00FC>.
+    return re.sub(r"\\u([0-9a-fA-F]{4})|<U\+([0-9A-F]{4})>|\\(.)", character, token[1:-1])
 
 
 class _Parser:
