@@ -11,23 +11,25 @@ from enum import Enum
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from eelm_bio._core.arrays import Floats
 
 # Effects are measured in kernel widths. The density has this many steps to a width, and this reach.
 _STEPS, _REACH = 4, 100
 _FLANK = 3  # A peak of pure noise has fallen to a tenth this far from its top.
-_SIGNIFICANT_Z = 2.5
+_SIGNIFICANT_Z = 2.75
 # A peak's claim to be the background is its height, times this power of its sharpness...
 _SHARPNESS_POWER = 4
 # ...times this, if it lies where the samples' scatter would put the background.
-_AS_MEASURED = 8
-_CLOSE_RIVAL, _CLEAR_WINNER = 0.8, 3  # One peak's claim over the other's.
+_AS_MEASURED = 12
+_CLOSE_RIVAL, _CLEAR_WINNER = 0.8, 4  # One peak's claim over the other's.
 _EDGE = 0.15  # The share of the features that may lie beyond the background.
+_STRAY = 0.01
 # Of each pair, the first casts doubt on loading, and the second rules it out.
-_BROAD, _BEYOND_CHANCE, _MORE_VALUES = (0.55, 0.45), (3, 4), np.log2([1.3, 1.6])
-_TWOFOLD = 1.0
+_BROAD, _BEYOND_CHANCE, _MORE_VALUES = (0.55, 0.45), (3, 4), np.log2([1.3, 2])
+# Of log2 effects. Less is no enrichment, and more is unusual without it.
+_LEAST_SPREAD, _WIDE_SPREAD = 0.4, 1.0
 
 
 class Verdict(Enum):
@@ -53,17 +55,23 @@ class Shift:
     of_counts: bool
 
     def judged(self) -> tuple[Verdict, float]:
-        """The verdict, and the effect of an unchanged feature by it."""
+        """The verdict, and the effect of an unchanged feature by it.
+
+        Two verdicts that differ in that effect have UNCLEAR between them, or blend.
+        """
         own = self._own_peak
-        rival, odds = self._rival(own)
+        rival, odds, shoulder = self._rival(own)
         if odds > _CLEAR_WINNER:
             return Verdict.BACKGROUND, self._top(rival)
-        if odds > _CLOSE_RIVAL:
-            return Verdict.UNCLEAR, self.densest
         height, rise, error = (part[own] for part in self._peaks)
         # A library's depth is the sequencer's doing, so for counts "as measured" means nothing.
-        if not self.of_counts and (verdict := self._without_a_peak((rise - error) / height)):
-            return verdict, 0.0
+        hump = None if self.of_counts else self._without_a_peak((rise - error) / height)
+        if hump is Verdict.AS_MEASURED and abs(self._from_zero[rival]) < _BEYOND_CHANCE[0]:
+            return hump, odds / _CLEAR_WINNER * self._top(rival)
+        if odds > _CLOSE_RIVAL or (shoulder > _CLEAR_WINNER / 2 and not hump):
+            return Verdict.UNCLEAR, 0.0
+        if hump:
+            return hump, 0.0
         # A one-sided spread draws the densest point away from the top of a sharp peak.
         step = self._top(own) - self.densest
         trust = min(rise / error / _SIGNIFICANT_Z - 1, 2 * rise / height - 0.5)
@@ -75,15 +83,24 @@ class Shift:
         side = np.sign(self.densest)
         spread = 1.4826 * np.median(np.abs(self.effects - np.median(self.effects)))
         # A hump's centre is itself uncertain, by a part of its spread.
-        errors = abs(self.densest) / np.hypot(self.chance, spread / 10)
-        one_sided = np.mean(side * self.effects < -np.hypot(self.width, self.chance)) < _EDGE
+        errors = abs(self.densest) / np.hypot(self.chance, spread / 15)
+        along = side * self.effects / np.hypot(self.width, self.chance)
+        one_sided, reaches_zero = np.mean(along < -1) < _EDGE, np.mean(along < 2) > _STRAY
         doubted, excluded = (
             sharpness < _BROAD[at] and errors > _BEYOND_CHANCE[at] for at in (0, 1)
         )
-        if excluded and one_sided and side * self.more_values > _MORE_VALUES[1]:
+        richer = side * self.more_values > _MORE_VALUES
+        if excluded and one_sided and richer[1] and spread > 1.25 * _LEAST_SPREAD:
             return Verdict.AS_MEASURED
-        suspect = side * self.more_values > _MORE_VALUES[0] or (one_sided and spread > _TWOFOLD)
+        suspect = (richer[0] and spread > _LEAST_SPREAD) or (
+            one_sided and reaches_zero and spread > _WIDE_SPREAD
+        )
         return Verdict.UNCLEAR if doubted and suspect else None
+
+    @property
+    def _from_zero(self) -> Floats:
+        """The grid, in errors of the place where an unchanged feature is expected."""
+        return self._grid / np.hypot(self.chance, self.width / 2)
 
     @cached_property
     def _grid(self) -> Floats:
@@ -100,7 +117,7 @@ class Shift:
         height = gaussian_filter1d(binned, _STEPS, mode="constant") * _STEPS * np.sqrt(2 * np.pi)
         padded = np.pad(height, _FLANK * _STEPS)
         flank = np.maximum(padded[: len(height)], padded[-len(height) :])
-        return height + 1e-9, height - flank, np.sqrt((height + flank + 1) / np.sqrt(2))
+        return height + 1e-9, height - flank, _error(height, flank)
 
     @property
     def _own_peak(self) -> int:
@@ -108,23 +125,42 @@ class Shift:
         start = (_REACH - _FLANK) * _STEPS
         return start + int(np.argmax(self._peaks[0][start:-start]))
 
-    def _rival(self, own: int) -> tuple[int, float]:
-        """The other peak with the best claim to be the background, and its claim over `own`'s."""
-        height, rise, error = self._peaks
-        from_zero = self._grid / np.hypot(self.chance, self.width / 2)
-        prior = 1 + (_AS_MEASURED - 1) / (1 + from_zero**2 / 8) ** 4
+    def _rival(self, own: int) -> tuple[int, float, float]:
+        """The other peak with the best claim to be the background, its claim over `own`'s, and
+        that of a shoulder at zero."""
+        height, _, error = self._peaks
+        places, ordered = np.arange(len(height)), np.sort(self.effects)
+        outward, flank = np.sign(places - own), _FLANK * _STEPS
+        below = np.searchsorted(ordered, self._grid + outward * 2 * self.width) / len(ordered)
+        at_edge = (np.where(outward < 0, below, 1 - below) < _EDGE) & (abs(places - own) >= flank)
 
-        def claims(rises: Floats) -> Floats:
-            return prior * height * np.clip(rises / height, 0, 1) ** _SHARPNESS_POWER
+        # The flanks that face each other run together, so the outer ones show how sharp a peak is.
+        outer = height.take(places + outward * flank, mode="clip")
+        sharpness = np.maximum(1 - outer / height, 0)
+        own_sharpness = 1 - (height[own - outward * flank] - error[own]) / height[own]
+        # The more the loadings scatter, the less a peak's place says.
+        favour = np.minimum(_AS_MEASURED, np.abs(self._from_zero - self._from_zero[own]))
+        expected = (1 + self._from_zero**2 / 8) ** -4  # Student's t, for a scatter of few samples.
+        odds = (sharpness / np.clip(own_sharpness, _BROAD[1], 1)) ** _SHARPNESS_POWER
+        odds *= at_edge * height / height[own]
+        by_place = (1 + favour * expected) / (1 + favour * expected[own])
 
-        side, ordered = np.sign(self._grid - self._grid[own]), np.sort(self.effects)
-        below = np.searchsorted(ordered, self._grid + side * 2 * self.width) / len(ordered)
-        at_edge = np.where(side < 0, below, 1 - below) < _EDGE
-        apart = np.abs(np.arange(len(height)) - own) >= _FLANK * _STEPS
-        sure = np.clip(rise / error - _SIGNIFICANT_Z, 0, 1)
-        rivals = claims(rise) * sure * (at_edge & apart)
-        best = int(np.argmax(rivals))
-        return best, float(rivals[best] / claims(np.maximum(rise, 0) + error / 2)[own])
+        def sure_above(base: Floats) -> Floats:
+            return np.clip((height - base) / _error(height, base) - _SIGNIFICANT_Z, 0, 1)
+
+        valley = height.take(places - np.outer(np.arange(flank + 1), outward), mode="clip").min(0)
+        # Its place alone never decides for a peak: loading can put changed features at zero.
+        peaks = np.minimum(
+            odds * by_place, np.maximum(_CLEAR_WINNER, odds * _CLEAR_WINNER / _CLOSE_RIVAL)
+        )
+        peaks *= sure_above(np.maximum(valley, outer))
+        peaks *= height == maximum_filter1d(height, 3)
+        # A shoulder at zero, where the effects end on this side alone, is a reason to doubt.
+        mirrored = height.take(2 * own - places, mode="clip")
+        shoulders = odds * by_place * sure_above(_FLANK * np.maximum(mirrored, outer))
+        shoulders *= np.abs(self._from_zero) < 1
+        best = int(np.argmax(peaks))
+        return best, float(peaks[best]), float(shoulders.max())
 
     def _top(self, peak: int) -> float:
         """Of a peak, by mean shift from its place on the grid."""
@@ -133,3 +169,8 @@ class Shift:
         for _ in range(20 * bool(len(near))):
             top = np.average(near, weights=np.exp(-(((near - top) / self.width) ** 2) / 2))
         return float(top)
+
+
+def _error(height: Floats, base: Floats) -> Floats:
+    """Of the difference between two kernel-weighted counts."""
+    return np.sqrt((height + base + 1) / np.sqrt(2))
