@@ -101,9 +101,9 @@ def analyse(
     if normalized and not normalize.why_no_offsets(values, value_type):
         estimate = normalize.estimate_offsets(values, value_type, design, contrasts, group_shift)
         offsets, added_variance = estimate.per_sample, estimate.variance
-    tested, least = normalize.on_tested_scale(values, value_type, offsets), None
+    tested, least = normalize.on_tested_scale(values, value_type, offsets, design.groups), None
     if value_type.scale == "counts":
-        least = poisson_variances(normalize.as_counts(values, value_type), offsets)
+        least = poisson_variances(normalize.as_counts(values, value_type), offsets, design.groups)
     gaps = np.isnan(tested).mean(axis=0)
     gappiness = min(1.0, gaps[gaps < 1].mean() / _GAPPY)
     noise = _Noise(value_type.scale in ("counts", "proportions"), gappiness, added_variance)

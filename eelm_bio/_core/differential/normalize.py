@@ -90,9 +90,11 @@ def why_no_offsets(values: Floats, value_type: ValueType) -> str | None:
     return None
 
 
-def on_tested_scale(values: Floats, value_type: ValueType, offsets: Floats | None) -> Floats:
+def on_tested_scale(
+    values: Floats, value_type: ValueType, offsets: Floats | None, groups: Ints | None = None
+) -> Floats:
     if value_type.scale == "counts":
-        return log_counts(as_counts(values, value_type), offsets)
+        return log_counts(as_counts(values, value_type), offsets, groups)
     if value_type.scale == "proportions":
         values = np.clip(values, 0, 1)
         return np.log2((values + _PROPORTION_OFFSET) / (1 - values + _PROPORTION_OFFSET))
@@ -146,7 +148,7 @@ def _offsets_of_counts(counts: Floats, design: Design | None) -> tuple[Offsets, 
     depths = np.log2(np.maximum(np.nansum(counts, axis=1), 1))
     offsets, totals = depths - depths.mean(), np.nansum(counts, axis=0)
     for _ in range(3):  # The logs of low counts follow the depth only in part.
-        logs = log_counts(counts, offsets)
+        logs = log_counts(counts, offsets, None if design is None else design.groups)
         rest = offsets_on_logs(logs, totals, design)
         offsets += rest.per_sample
     levelled = logs.compress(reliable(logs, totals), axis=1) - rest.per_sample[:, None]
