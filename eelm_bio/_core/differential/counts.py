@@ -29,7 +29,9 @@ def common_depth(offsets: Floats, groups: Ints | None) -> float:
     codes, sizes = np.unique(groups, return_counts=True)
     members = [offsets[groups == code] for code in codes[sizes > 1]] or [offsets]
     typical = np.log2([np.median(np.exp2(each)) for each in members])
-    return _lowest(offsets, _lowest(typical, np.median(typical) - 2 * _SHALLOW) - _SHALLOW)
+    # Among three groups or more, one may be blanks.
+    lowest = _lowest(typical, float(np.quantile(typical, 0.5, method="lower")) - 2 * _SHALLOW)
+    return _lowest(offsets, lowest - _SHALLOW)
 
 
 def _lowest(depths: Floats, limit: float) -> float:
