@@ -24,12 +24,18 @@ _SHARPNESS_POWER = 4
 # ...times this, if it lies where the samples' scatter would put the background.
 _AS_MEASURED = 12
 _CLOSE_RIVAL, _CLEAR_WINNER = 0.8, 4  # One peak's claim over the other's.
-_EDGE = 0.15  # The share of the features that may lie beyond the background.
-_STRAY = 0.01
-# Of each pair, the first casts doubt on loading, and the second rules it out.
-_BROAD, _BEYOND_CHANCE, _MORE_VALUES = (0.55, 0.45), (3, 4), np.log2([1.3, 2])
-# Of log2 effects. Less is no enrichment, and more is unusual without it.
-_LEAST_SPREAD, _WIDE_SPREAD = 0.4, 1.0
+_FLATTEST = 0.45  # The commonest effect keeps the claim of a peak this sharp.
+_EDGE, _STRAY = (
+    0.15,
+    0.01,
+)  # Shares of the features: that may lie beyond the background; next to none.
+_FEW_GAPS_POWER = 16  # One gap in eight samples leaves a tenth of the weight.
+# Of each pair, the first casts doubt on loading, and the second rules it out. Spreads and ratios
+# are in log2.
+_BROAD, _BEYOND_CHANCE = np.array([0.62, 0.55]), np.array([3, 3.5])
+_SPREAD, _MORE_VALUES = np.array([0.4, 0.7]), np.log2([1.27, 1.42])
+_WIDE_SPREAD, _TWICE_THE_VALUES = 1.0, 1.0
+_DEEPER = 3.0  # Groups are seldom sequenced to depths more than eightfold apart.
 
 
 class Verdict(Enum):
@@ -44,6 +50,8 @@ class Shift:
     """One side against the other, as measured but for the scatter of loadings within each."""
 
     effects: Floats
+    completeness: Floats
+    """Each effect's information, over that of a feature without gaps."""
     width: float
     """How far noise takes an unchanged feature's effect from the others'."""
     densest: float
@@ -64,8 +72,7 @@ class Shift:
         if odds > _CLEAR_WINNER:
             return Verdict.BACKGROUND, self._top(rival)
         height, rise, error = (part[own] for part in self._peaks)
-        # A library's depth is the sequencer's doing, so for counts "as measured" means nothing.
-        hump = None if self.of_counts else self._without_a_peak((rise - error) / height)
+        hump = self._without_a_peak((rise - error) / height)
         if hump is Verdict.AS_MEASURED and abs(self._from_zero[rival]) < _BEYOND_CHANCE[0]:
             return hump, odds / _CLEAR_WINNER * self._top(rival)
         if odds > _CLOSE_RIVAL or (shoulder > _CLEAR_WINNER / 2 and not hump):
@@ -75,27 +82,30 @@ class Shift:
         # A one-sided spread draws the densest point away from the top of a sharp peak.
         step = self._top(own) - self.densest
         trust = min(rise / error / _SIGNIFICANT_Z - 1, 2 * rise / height - 0.5)
-        trust = np.clip(trust, 0, 1) * np.clip(4 * abs(step) / self.width - 1, 0, 1)
+        trust = np.clip(trust, 0, 1) * np.clip(3 * abs(step) / self.width - 1, 0, 1)
         return Verdict.LOADING, self.densest + trust * step
 
     def _without_a_peak(self, sharpness: float) -> Verdict | None:
-        """Whether a broad hump, well away from zero, is enrichment."""
+        """Whether a broad hump is enrichment. None if nothing says so."""
         side = np.sign(self.densest)
         spread = 1.4826 * np.median(np.abs(self.effects - np.median(self.effects)))
         # A hump's centre is itself uncertain, by a part of its spread.
         errors = abs(self.densest) / np.hypot(self.chance, spread / 15)
         along = side * self.effects / np.hypot(self.width, self.chance)
-        one_sided, reaches_zero = np.mean(along < -1) < _EDGE, np.mean(along < 2) > _STRAY
-        doubted, excluded = (
-            sharpness < _BROAD[at] and errors > _BEYOND_CHANCE[at] for at in (0, 1)
-        )
-        richer = side * self.more_values > _MORE_VALUES
-        if excluded and one_sided and richer[1] and spread > 1.25 * _LEAST_SPREAD:
+        opposed, wide = np.mean(along < -1), spread > _WIDE_SPREAD
+        apart = (sharpness < _BROAD) & (errors > _BEYOND_CHANCE)
+        richer = (side * self.more_values > _MORE_VALUES) & (spread > _SPREAD)
+        if self.of_counts:  # A library's depth is nearly always the sequencer's doing.
+            unclear = apart[0] and wide and (richer[0] or abs(self.densest) > _DEEPER)
+        elif apart[1] and richer[1] and opposed < 2 * _EDGE:
             return Verdict.AS_MEASURED
-        suspect = (richer[0] and spread > _LEAST_SPREAD) or (
-            one_sided and reaches_zero and spread > _WIDE_SPREAD
-        )
-        return Verdict.UNCLEAR if doubted and suspect else None
+        else:
+            # Without gaps, all that shows is a wide spread that starts at zero.
+            from_zero = wide and opposed < _EDGE and np.mean(along < 2) > _STRAY
+            # Earlier normalising can hide the shift, but not the control's lack of values.
+            hidden = wide and sharpness < _BROAD[1] and abs(self.more_values) > _TWICE_THE_VALUES
+            unclear = (apart[0] and (richer[0] or from_zero)) or hidden
+        return Verdict.UNCLEAR if unclear else None
 
     @property
     def _from_zero(self) -> Floats:
@@ -141,7 +151,7 @@ class Shift:
         # The more the loadings scatter, the less a peak's place says.
         favour = np.minimum(_AS_MEASURED, np.abs(self._from_zero - self._from_zero[own]))
         expected = (1 + self._from_zero**2 / 8) ** -4  # Student's t, for a scatter of few samples.
-        odds = (sharpness / np.clip(own_sharpness, _BROAD[1], 1)) ** _SHARPNESS_POWER
+        odds = (sharpness / np.clip(own_sharpness, _FLATTEST, 1)) ** _SHARPNESS_POWER
         odds *= at_edge * height / height[own]
         by_place = (1 + favour * expected) / (1 + favour * expected[own])
 
@@ -165,9 +175,13 @@ class Shift:
     def _top(self, peak: int) -> float:
         """Of a peak, by mean shift from its place on the grid."""
         top = self._grid[peak]
-        near = self.effects[np.abs(self.effects - top) < 2 * _FLANK * self.width]
+        within = np.abs(self.effects - top) < 2 * _FLANK * self.width
+        # Gaps at a detection limit draw an effect toward zero.
+        near, weights = self.effects[within], self.completeness[within] ** _FEW_GAPS_POWER
         for _ in range(20 * bool(len(near))):
-            top = np.average(near, weights=np.exp(-(((near - top) / self.width) ** 2) / 2))
+            top = np.average(
+                near, weights=weights * np.exp(-(((near - top) / self.width) ** 2) / 2)
+            )
         return float(top)
 
 

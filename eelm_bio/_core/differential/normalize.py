@@ -18,9 +18,11 @@ from eelm_bio._runtime.threads import single_threaded_blas
 
 from .background import Verdict
 from .counts import log_counts
-from .offsets import FEWEST_FEATURES, Offsets, offsets_on_logs, reliable, with_shifts_judged
+from .offsets import FEWEST_FEATURES, Offsets, offsets_on_logs, with_shifts_judged
 
 GROUP_SHIFTS = ("auto", "keep", "remove")
+_RELIABLE_COUNT = 20
+_JUDGED_COUNT = 3  # A shift is judged by the features that reach this in most samples.
 _STRAY, _LARGEST_RATIO = 0.01, 4  # The typical log2 ratio of a study lies nearer to 0 than this.
 _ANDERS = (
     "Anders S, Huber W (2010). Differential expression analysis for sequence count data. "
@@ -128,15 +130,23 @@ def estimate_offsets(
     """`values` are in their own units, and their features in no order that matters."""
     if of_counts := value_type.scale == "counts":
         offsets, levelled = _offsets_of_counts(as_counts(values, value_type), design)
+        detected = values > 0
     else:
         plain = on_tested_scale(values, value_type, None)
-        offsets = offsets_on_logs(plain, np.count_nonzero(~np.isnan(plain), axis=0), design)
+        detected = ~np.isnan(plain)
+        offsets = offsets_on_logs(plain, detected.sum(axis=0), design)
         levelled = plain - offsets.per_sample[:, None]
     if group_shift == "remove" or (design is not None and design.against_zero):
         return replace(offsets, forced=group_shift == "remove")
     keep = group_shift == "keep"
     offsets = with_shifts_judged(
-        offsets, levelled, design, contrasts, keep=keep, of_counts=of_counts
+        offsets,
+        levelled,
+        design,
+        contrasts,
+        n_values=detected.sum(axis=1),
+        keep=keep,
+        of_counts=of_counts,
     )
     if offsets.verdict is Verdict.UNCLEAR:
         raise ValueError(_why_unclear(offsets, design is not None))
@@ -146,12 +156,17 @@ def estimate_offsets(
 def _offsets_of_counts(counts: Floats, design: Design | None) -> tuple[Offsets, Floats]:
     """And the logs of the higher counts without them."""
     depths = np.log2(np.maximum(np.nansum(counts, axis=1), 1))
-    offsets, totals = depths - depths.mean(), np.nansum(counts, axis=0)
+    offsets = depths - depths.mean()
+    # To prefer the highest counts would be to prefer the features that rise.
+    totals = np.minimum(np.nansum(counts, axis=0), _RELIABLE_COUNT * len(counts))
     for _ in range(3):  # The logs of low counts follow the depth only in part.
         logs = log_counts(counts, offsets, None if design is None else design.groups)
         rest = offsets_on_logs(logs, totals, design)
         offsets += rest.per_sample
-    levelled = logs.compress(reliable(logs, totals), axis=1) - rest.per_sample[:, None]
+    # Thinning draws low counts' effects toward the shift that is to be judged, so it is undone.
+    plain = np.where(np.isnan(logs), np.nan, np.log2(counts + 0.5))
+    low = np.sort(np.nan_to_num(counts), axis=0)[len(counts) // 4]
+    levelled = plain.compress(low >= _JUDGED_COUNT, axis=1) - offsets[:, None]
     return replace(rest, per_sample=offsets), levelled
 
 

@@ -22,6 +22,8 @@ FEWEST_FEATURES = 50
 # With this many anchors, an offset's error is a few percent of one value's noise.
 _ENOUGH_ANCHORS, _ANCHOR_CELLS = 2000, 2**16  # Few samples can afford more.
 _COMPONENTS, _MOST_CLUSTERS = 3, 8
+# The highest features are always anchors, and lower ones while they add only this share of gaps.
+_HIGHEST, _FEW_GAPS = 0.15, 0.01
 _MOST_STEPS, _TOLERANCE = 50, 1e-3
 # An effect is judged if it has this share of the information that a complete feature's has.
 _LEAST_INFORMATION = 0.35
@@ -52,9 +54,12 @@ def offsets_on_logs(
 
     Without a design, the leading principal components stand in for the ways samples differ.
     """
-    anchors = _some(values, reliable(values, reliability))
     offsets, variance = np.zeros(len(values)), 0.0
-    for _ in range(2):  # Where there are gaps, the first means still hold some of the offsets.
+    anchors = _some(values, reliable(values, reliability))
+    for step in range(2):  # Where there are gaps, the first means still hold some of the offsets.
+        if step and np.isnan(values).any():
+            clear = _clear_of_the_limit(values - offsets[:, None])
+            anchors = _some(values, reliable(values, reliability, clear))
         centred = anchors - offsets[:, None]
         offsets += np.nan_to_num(row_medians(centred - np.nanmean(centred, axis=0)))
     anchors = anchors - offsets[:, None]
@@ -80,10 +85,24 @@ def offsets_on_logs(
     return Offsets(offsets - model.has_means * offsets.mean(), variance)
 
 
-def reliable(values: Floats, reliability: Floats | Ints) -> Bools:
-    """The more reliable half of the features. Near a detection limit only a feature's high values
-    are seen, which hides a low offset."""
-    varied = _varied(values)
+def _clear_of_the_limit(levelled: Floats) -> Bools:
+    """The features down to the level at which gaps become commoner.
+
+    Near a detection limit only a feature's high values are seen, which hides a low offset. That
+    holds for those that happen to be complete, too, so they are chosen by their level.
+    """
+    counts = np.count_nonzero(~np.isnan(levelled), axis=0)
+    present = np.flatnonzero(counts)
+    order = present[np.argsort(-np.nansum(levelled, axis=0)[present] / counts[present])]
+    gaps = 1 - np.cumsum(counts[order]) / np.arange(1, len(order) + 1) / len(levelled)
+    fewest = min(max(int(_HIGHEST * len(order)), 2 * FEWEST_FEATURES), len(order))
+    last = np.flatnonzero(gaps <= gaps[fewest - 1] + _FEW_GAPS)[-1]
+    return np.isin(np.arange(len(counts)), order[: last + 1])
+
+
+def reliable(values: Floats, reliability: Floats | Ints, among: Bools | bool = True) -> Bools:
+    """The more reliable half of the features."""
+    varied = _varied(values) & among
     return varied & (reliability >= np.median(reliability[varied])) if varied.any() else varied
 
 
@@ -104,14 +123,15 @@ def with_shifts_judged(
     design: Design | None,
     contrasts: Sequence[Contrast],
     *,
+    n_values: Ints,
     keep: bool,
     of_counts: bool,
 ) -> Offsets:
     """`levelled` are the values less `offsets`. If `keep`, every shift is taken to be real."""
-    n_values = np.log2(np.maximum(np.count_nonzero(~np.isnan(levelled), axis=1), 1))
+    found = np.log2(np.maximum(n_values, 1))
     levelled, loadings = _some(levelled, _varied(levelled)), offsets.per_sample
     design = _clustered(levelled) if design is None else design
-    sides = _sides(design, contrasts, n_values + loadings)
+    sides = _sides(design, contrasts, found + loadings)
     model = _with_sides_first(sides, design)
     units = np.eye(sides.shape[1])
     asked = [at for at, unit in enumerate(units) if model.can_estimate(unit)]
@@ -121,7 +141,7 @@ def with_shifts_judged(
     fit = fit_linear(levelled, model, in_basis)
     variances, _ = moderate(fit.squares, fit.df, np.nanmean(levelled, axis=0))
     # The loadings are fitted as a feature is: their effects are the shifts.
-    of_samples = fit_linear(np.column_stack([loadings, n_values]), model, in_basis)
+    of_samples = fit_linear(np.column_stack([loadings, found]), model, in_basis)
     scatter = of_samples.squares[0] / model.residual_df
 
     def judged() -> Iterator[tuple[Verdict, float]]:
@@ -136,7 +156,15 @@ def with_shifts_judged(
                 errors = variances[usable] * (1 / fit.information[at, usable] + _STEADY**2)
                 effects, width = fit.effects[at, usable] + densest, np.sqrt(np.median(errors))
                 chance = np.sqrt(scatter / complete)
-                yield Shift(effects, width, densest, chance, more_values, of_counts).judged()
+                yield Shift(
+                    effects,
+                    fit.information[at, usable] / complete,
+                    width,
+                    densest,
+                    chance,
+                    more_values,
+                    of_counts,
+                ).judged()
 
     verdicts, unchanged = zip(*judged(), strict=True)
     shifts = of_samples.effects[:, 0]
