@@ -25,15 +25,14 @@ _SHARPNESS_POWER = 4
 _AS_MEASURED = 12
 _CLOSE_RIVAL, _CLEAR_WINNER = 0.8, 4  # One peak's claim over the other's.
 _FLATTEST = 0.45  # The commonest effect keeps the claim of a peak this sharp.
-_EDGE, _STRAY = (
-    0.15,
-    0.01,
-)  # Shares of the features: that may lie beyond the background; next to none.
+_EDGE = 0.15  # The share of the features that may lie beyond the background.
+_MOST_OPPOSED = 0.25  # And beyond zero, where that is taken for the background.
+_STRAY = 0.01
 _FEW_GAPS_POWER = 16  # One gap in eight samples leaves a tenth of the weight.
 # Of each pair, the first casts doubt on loading, and the second rules it out. Spreads and ratios
 # are in log2.
-_BROAD, _BEYOND_CHANCE = np.array([0.62, 0.55]), np.array([3, 3.5])
-_SPREAD, _MORE_VALUES = np.array([0.4, 0.7]), np.log2([1.27, 1.42])
+_BROAD, _BEYOND_CHANCE = np.array([0.62, 0.55]), np.array([2.5, 3])
+_SPREAD, _MORE_VALUES = np.array([0.62, 0.75]), np.log2([1.27, 1.42])
 _WIDE_SPREAD, _TWICE_THE_VALUES = 1.0, 1.0
 _DEEPER = 3.0  # Groups are seldom sequenced to depths more than eightfold apart.
 
@@ -60,6 +59,8 @@ class Shift:
     """The standard error of that, if the samples were loaded without regard to their side."""
     more_values: float
     """Log2 of the ratio of the sides' numbers of measured values."""
+    one_sided: Floats
+    """The sign of each feature's effect that is measured on one side only."""
     of_counts: bool
 
     def judged(self) -> tuple[Verdict, float]:
@@ -71,40 +72,56 @@ class Shift:
         rival, odds, shoulder = self._rival(own)
         if odds > _CLEAR_WINNER:
             return Verdict.BACKGROUND, self._top(rival)
-        height, rise, error = (part[own] for part in self._peaks)
-        hump = self._without_a_peak((rise - error) / height)
-        if hump is Verdict.AS_MEASURED and abs(self._from_zero[rival]) < _BEYOND_CHANCE[0]:
+        hump = self._without_a_peak()
+        if hump is Verdict.AS_MEASURED and abs(self._from_zero[rival]) < _BEYOND_CHANCE[1]:
             return hump, odds / _CLEAR_WINNER * self._top(rival)
         if odds > _CLOSE_RIVAL or (shoulder > _CLEAR_WINNER / 2 and not hump):
             return Verdict.UNCLEAR, 0.0
         if hump:
             return hump, 0.0
         # A one-sided spread draws the densest point away from the top of a sharp peak.
+        height, rise, error = (part[own] for part in self._peaks)
         step = self._top(own) - self.densest
         trust = min(rise / error / _SIGNIFICANT_Z - 1, 2 * rise / height - 0.5)
         trust = np.clip(trust, 0, 1) * np.clip(3 * abs(step) / self.width - 1, 0, 1)
         return Verdict.LOADING, self.densest + trust * step
 
-    def _without_a_peak(self, sharpness: float) -> Verdict | None:
+    @property
+    def has_a_peak(self) -> bool:
+        """Whether the commonest effect is well defined."""
+        return self._sharpness > _FLATTEST
+
+    @property
+    def _sharpness(self) -> float:
+        """Of the commonest effect's peak, at the least: near 0.9 for noise, and 0 for a plateau."""
+        height, rise, error = (part[self._own_peak] for part in self._peaks)
+        return float((rise - error) / height)
+
+    def _without_a_peak(self) -> Verdict | None:
         """Whether a broad hump is enrichment. None if nothing says so."""
-        side = np.sign(self.densest)
+        side, sharpness = np.sign(self.densest), self._sharpness
         spread = 1.4826 * np.median(np.abs(self.effects - np.median(self.effects)))
         # A hump's centre is itself uncertain, by a part of its spread.
         errors = abs(self.densest) / np.hypot(self.chance, spread / 15)
         along = side * self.effects / np.hypot(self.width, self.chance)
-        opposed, wide = np.mean(along < -1), spread > _WIDE_SPREAD
+        opposed = np.mean(np.r_[along < -1, side * self.one_sided < 0])
+        wide = spread > _WIDE_SPREAD
         apart = (sharpness < _BROAD) & (errors > _BEYOND_CHANCE)
         richer = (side * self.more_values > _MORE_VALUES) & (spread > _SPREAD)
         if self.of_counts:  # A library's depth is nearly always the sequencer's doing.
             unclear = apart[0] and wide and (richer[0] or abs(self.densest) > _DEEPER)
-        elif apart[1] and richer[1] and opposed < 2 * _EDGE:
+        elif apart[1] and richer[1] and opposed < _MOST_OPPOSED:
             return Verdict.AS_MEASURED
         else:
-            # Without gaps, all that shows is a wide spread that starts at zero.
+            # Without gaps, all that shows is a wide spread that starts at zero. Batches and
+            # tissues can look so too, but their lower side has features that the higher lacks.
             from_zero = wide and opposed < _EDGE and np.mean(along < 2) > _STRAY
+            from_zero &= bool(np.sum(side * self.one_sided < 0) < 2 * _STRAY * len(along))
             # Earlier normalising can hide the shift, but not the control's lack of values.
             hidden = wide and sharpness < _BROAD[1] and abs(self.more_values) > _TWICE_THE_VALUES
-            unclear = (apart[0] and (richer[0] or from_zero)) or hidden
+            unclear = (
+                (richer[0] or (from_zero and errors > _BEYOND_CHANCE[1])) if apart[0] else hidden
+            )
         return Verdict.UNCLEAR if unclear else None
 
     @property

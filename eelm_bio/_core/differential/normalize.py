@@ -17,8 +17,9 @@ from eelm_bio._runtime.messages import check_choice, option, term
 from eelm_bio._runtime.threads import single_threaded_blas
 
 from .background import Verdict
-from .counts import log_counts
-from .offsets import FEWEST_FEATURES, Offsets, offsets_on_logs, with_shifts_judged
+from .counts import common_depth, log_counts
+from .offsets import FEWEST_FEATURES, Offsets, offsets_on_logs
+from .shifts import Levelled
 
 GROUP_SHIFTS = ("auto", "keep", "remove")
 _RELIABLE_COUNT = 20
@@ -128,33 +129,32 @@ def estimate_offsets(
     group_shift: str = "auto",
 ) -> Offsets:
     """`values` are in their own units, and their features in no order that matters."""
-    if of_counts := value_type.scale == "counts":
-        offsets, levelled = _offsets_of_counts(as_counts(values, value_type), design)
-        detected = values > 0
+    if value_type.scale == "counts":
+        levelled = _levelled_counts(as_counts(values, value_type), design)
     else:
         plain = on_tested_scale(values, value_type, None)
-        detected = ~np.isnan(plain)
-        offsets = offsets_on_logs(plain, detected.sum(axis=0), design)
-        levelled = plain - offsets.per_sample[:, None]
-    if group_shift == "remove" or (design is not None and design.against_zero):
-        return replace(offsets, forced=group_shift == "remove")
-    keep = group_shift == "keep"
-    offsets = with_shifts_judged(
-        offsets,
-        levelled,
-        design,
-        contrasts,
-        n_values=detected.sum(axis=1),
-        keep=keep,
-        of_counts=of_counts,
-    )
+        seen = ~np.isnan(plain)
+        offsets = offsets_on_logs(plain, seen.sum(axis=0), design)
+        levelled = Levelled(plain - offsets.per_sample[:, None], offsets, seen.sum(axis=1), False)
+    if group_shift == "remove":
+        offsets = levelled.offsets
+    elif group_shift == "keep" and design is not None:
+        offsets = levelled.within_groups(design, contrasts)
+    else:
+        offsets = levelled.judged(design, contrasts)
     if offsets.verdict is Verdict.UNCLEAR:
-        raise ValueError(_why_unclear(offsets, design is not None))
-    return replace(offsets, forced=keep)
+        raise ValueError(_why_unclear(offsets, design))
+    per_sample, n_shallow = offsets.per_sample, 0
+    if design is None or not design.against_zero:
+        per_sample = per_sample - per_sample.mean()
+    if levelled.of_counts and design is not None:
+        n_shallow = int(np.sum(per_sample < common_depth(per_sample, design.groups)))
+    return replace(
+        offsets, per_sample=per_sample, forced=group_shift != "auto", n_shallow=n_shallow
+    )
 
 
-def _offsets_of_counts(counts: Floats, design: Design | None) -> tuple[Offsets, Floats]:
-    """And the logs of the higher counts without them."""
+def _levelled_counts(counts: Floats, design: Design | None) -> Levelled:
     depths = np.log2(np.maximum(np.nansum(counts, axis=1), 1))
     offsets = depths - depths.mean()
     # To prefer the highest counts would be to prefer the features that rise.
@@ -164,24 +164,25 @@ def _offsets_of_counts(counts: Floats, design: Design | None) -> tuple[Offsets, 
         rest = offsets_on_logs(logs, totals, design)
         offsets += rest.per_sample
     # Thinning draws low counts' effects toward the shift that is to be judged, so it is undone.
-    plain = np.where(np.isnan(logs), np.nan, np.log2(counts + 0.5))
-    low = np.sort(np.nan_to_num(counts), axis=0)[len(counts) // 4]
-    levelled = plain.compress(low >= _JUDGED_COUNT, axis=1) - offsets[:, None]
-    return replace(rest, per_sample=offsets), levelled
+    judged = np.sort(np.nan_to_num(counts), axis=0)[len(counts) // 4] >= _JUDGED_COUNT
+    plain = np.where(np.isnan(logs), np.nan, np.log2(counts + 0.5)).compress(judged, axis=1)
+    found = replace(rest, per_sample=offsets)
+    return Levelled(plain - offsets[:, None], found, np.sum(counts > 0, axis=1), True)
 
 
-def _why_unclear(offsets: Offsets, has_groups: bool) -> str:
-    keep = option("group_shift", "keep") + ("" if has_groups else f" and {option('groupby')}")
+def _why_unclear(offsets: Offsets, design: Design | None) -> str:
+    keep, where = option("group_shift", "keep"), "between the groups"
+    if design is None:
+        keep, where = f"{keep} with {option('groupby')}", "between two sets of samples"
+    elif design.groups is None:
+        where = "in what is tested"
     return (
-        f"The data do not show which features are unchanged between {_who(has_groups)}: the "
-        f"commonest difference is {offsets.shift:.2g} on the tested scale, which may be loading or "
-        f"real. If the samples were loaded alike and most features do change, as in a pull-down, "
-        f"pass {keep}. If most features are unchanged, pass {option('group_shift', 'remove')}."
+        f"The data do not show which features are unchanged {where}. The commonest change is "
+        f"{offsets.shift:.2g} on the tested scale, and may be loading or real. If the samples were "
+        f"loaded alike and most features may change, as in a pull-down, pass {keep}, best on "
+        "values that were not normalised before. If the commonest change is loading, pass "
+        f"{option('group_shift', 'remove')}."
     )
-
-
-def _who(has_groups: bool) -> str:
-    return "the groups" if has_groups else "two sets of samples"
 
 
 def offsets_step(offsets: Offsets) -> str:
@@ -197,7 +198,16 @@ def offsets_step(offsets: Offsets) -> str:
         "within the groups were taken out",
     }[offsets.verdict]
     span = np.nanmax(offsets.per_sample) - np.nanmin(offsets.per_sample)
-    return f"{how}; the loadings span {span:.2g} on the tested scale."
+    step = f"{how}; the loadings span {span:.2g} on the tested scale."
+    return step + _shallow_libraries(offsets)
+
+
+def _shallow_libraries(offsets: Offsets) -> str:
+    count = offsets.n_shallow
+    return bool(count) * (
+        f" {count} far shallower {'library was' if count == 1 else 'libraries were'} used only "
+        "for the features with enough expected reads."
+    )
 
 
 def offsets_methods(offsets: Offsets) -> tuple[str, list[str]]:
@@ -207,7 +217,8 @@ def offsets_methods(offsets: Offsets) -> tuple[str, list[str]]:
             "Samples were normalised by median log ratios within groups only, and the global "
             "difference between groups was retained, since global normalisation assumes that "
             "most features are unchanged (Hicks and Irizarry 2015). The scatter of the "
-            "normalisation offsets was added to each feature's variance.",
+            "normalisation offsets was added to each feature's variance."
+            + _shallow_libraries(offsets),
             [_HICKS],
         )
     at = "the mode of the features' log fold changes"
@@ -215,7 +226,8 @@ def offsets_methods(offsets: Offsets) -> tuple[str, list[str]]:
         at = "the background, a narrow mode at the edge of the features' log fold changes,"
     return (
         "Samples were normalised by one scaling factor each, estimated from median log ratios "
-        f"(as in Anders and Huber 2010) and adjusted so that {at} lay at zero.",
+        f"(as in Anders and Huber 2010) and adjusted so that {at} lay at zero."
+        + _shallow_libraries(offsets),
         [_ANDERS],
     )
 
@@ -224,10 +236,9 @@ def check_ratios(values: Floats, value_type: ValueType) -> None:
     """A test against zero asks nothing of amounts, which all lie far above it."""
     logs = value_type.working.in_log2(values)
     low, high = np.nanquantile(logs, [_STRAY, 1 - _STRAY])
-    spread = np.subtract(*np.nanquantile(logs, [0.75, 0.25]))
     if value_type.scale in ("counts", "proportions"):
         cause = f"they are {value_type.scale}"
-    elif (low > 0 or high < 0) and abs(np.nanmedian(logs)) > max(_LARGEST_RATIO, 2 * spread):
+    elif (low >= 0 or high < 0) and abs(np.nanmedian(logs)) > _LARGEST_RATIO:
         cause = f"on the tested scale nearly all lie between {low:.3g} and {high:.3g}"
     else:
         return
