@@ -58,6 +58,9 @@ def test_enrichment_without_a_background_is_kept_as_measured():
     adata, true = study(rng, np.outer(SECOND, rng.normal(3, 1.5, FEATURES)), limit=22.5)
     table = eb.tl.differential_test(adata, "group")
     assert_loadings(list(table.attrs["loadings"].values()), within_groups(true))
+    # The error of the densest cluster's place, which is large, is not charged to the effects.
+    complete = ~np.isnan(adata.X).any(axis=0)
+    assert table["se"][complete].median() < 0.3
     assert any("apart, and that was kept" in step for step in table.attrs["steps"])
     eb.pp.normalize_samples(adata)
     assert_loadings(adata.obs["loading"], within_groups(true))

@@ -86,6 +86,10 @@ class Shift:
         trust = np.clip(trust, 0, 1) * np.clip(3 * abs(step) / self.width - 1, 0, 1)
         return Verdict.LOADING, self.densest + trust * step
 
+    def variance_at(self, top: float) -> float:
+        """Of the place of a peak, as that of the mean of the features in it."""
+        return self.width**2 / max(float(np.interp(top, self._grid, self._peaks[0])), 1)
+
     @property
     def has_a_peak(self) -> bool:
         """Whether the commonest effect is well defined."""

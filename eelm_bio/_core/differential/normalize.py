@@ -216,9 +216,7 @@ def offsets_methods(offsets: Offsets) -> tuple[str, list[str]]:
         return (
             "Samples were normalised by median log ratios within groups only, and the global "
             "difference between groups was retained, since global normalisation assumes that "
-            "most features are unchanged (Hicks and Irizarry 2015). The scatter of the "
-            "normalisation offsets was added to each feature's variance."
-            + _shallow_libraries(offsets),
+            "most features are unchanged (Hicks and Irizarry 2015)." + _shallow_libraries(offsets),
             [_HICKS],
         )
     at = "the mode of the features' log fold changes"

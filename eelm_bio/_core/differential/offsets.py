@@ -49,15 +49,11 @@ def offsets_on_logs(values: Floats, reliability: Floats | Ints, design: Design |
     """
     offsets, variance = np.zeros(len(values)), 0.0
     anchors = some_features(values, _reliable(values, reliability))
-    for step in range(2):  # Where there are gaps, the first means still hold some of the offsets.
-        if step and np.isnan(values).any():
-            clear = _clear_of_the_limit(values - offsets[:, None])
-            anchors = some_features(values, _reliable(values, reliability, clear))
+    for _ in range(2):  # Where there are gaps, the first means still hold some of the offsets.
         centred = anchors - offsets[:, None]
         offsets += np.nan_to_num(row_medians(centred - np.nanmean(centred, axis=0)))
     anchors = anchors - offsets[:, None]
-    means = np.nanmean(anchors, axis=0)
-    centred = np.nan_to_num(anchors - means)
+    centred = np.nan_to_num(anchors - np.nanmean(anchors, axis=0))
     if design is None:
         model = LinearModel.of(principal_axes(centred, min(_COMPONENTS, len(values) // 3))[0])
     else:
@@ -69,7 +65,12 @@ def offsets_on_logs(values: Floats, reliability: Floats | Ints, design: Design |
         fit = fit_linear(anchors, model, axes.T)
         residuals = np.where(np.isnan(anchors) | (fit.df < 1), np.nan, fit.residuals)
         offsets += np.nan_to_num(row_medians(residuals))
-        variances, _ = moderate(fit.squares, fit.df, means)
+        # A bias within the design's cells is mere noise, but one between them passes for change.
+        levelled = values - offsets[:, None]
+        clear = _reliable(values, reliability, _clear_of_the_limit(levelled))
+        anchors = some_features(levelled, clear)
+        fit = fit_linear(anchors, model, axes.T)
+        variances, _ = moderate(fit.squares, fit.df, np.nanmean(anchors, axis=0))
         usable = (fit.information > 0).all(axis=0) & (variances > 0)
         if usable.sum() >= FEWEST_FEATURES / 2:
             errors = variances[usable] / fit.information[:, usable]
@@ -78,13 +79,15 @@ def offsets_on_logs(values: Floats, reliability: Floats | Ints, design: Design |
     return Offsets(offsets - model.has_means * offsets.mean(), variance)
 
 
-def _clear_of_the_limit(levelled: Floats) -> Bools:
+def _clear_of_the_limit(levelled: Floats) -> Bools | bool:
     """The features down to the level at which gaps become commoner.
 
     Near a detection limit only a feature's high values are seen, which hides a low offset. That
     holds for those that happen to be complete, too, so they are chosen by their level.
     """
     counts = np.count_nonzero(~np.isnan(levelled), axis=0)
+    if (counts == len(levelled)).all():
+        return True
     present = np.flatnonzero(counts)
     # A mean would prefer the features that rise in some samples.
     lower_quartiles = np.sort(levelled, axis=0)[counts[present] // 4, present]

@@ -32,8 +32,8 @@ class _Judgement:
     """As measured."""
     correction: Floats
     """Of each sample's offset."""
-    scatter: float
-    """The variance of the offsets that the design does not explain."""
+    variance: float
+    """As that of `Offsets`."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ class Levelled:
             correction = each.correction + level * (design.groups == code)
             first[code] = replace(each, correction=correction)
         # The noise is that of all contrasts, and those among the like groups need no more.
-        return replace(self._corrected([*first.values()]), variance=self.offsets.variance)
+        variance = max(each.variance for each in alike.values())
+        return replace(self._corrected([*first.values()]), variance=variance)
 
     def _poorest(self, design: Design, groups: Ints) -> int:
         richness = np.log2(np.maximum(self.n_detected, 1)) + self.offsets.per_sample
@@ -126,7 +127,8 @@ class Levelled:
             (densest, more_values), full = of_samples.effects[row], of_samples.information[row, 0]
             usable = (fit.information[row] >= _LEAST_INFORMATION * full) & (variances > 0)
             verdict, unchanged = (Verdict.AS_MEASURED, 0.0) if keep else (Verdict.LOADING, densest)
-            firm = False
+            # What is kept as measured holds the mean loading of each side's samples.
+            firm, variance = False, scatter if keep else self.offsets.variance
             if not keep and usable.sum() >= FEWEST_FEATURES / 2:
                 information = fit.information[row, usable]
                 shift = Shift(
@@ -143,8 +145,9 @@ class Levelled:
                 firm = verdict is Verdict.BACKGROUND or (
                     verdict not in _IN_DOUBT and shift.has_a_peak
                 )
+                variance = scatter if verdict in _IN_DOUBT else full * shift.variance_at(unchanged)
             correction = (unchanged - densest) * sides[:, at]
-            found[at] = _Judgement(verdict, firm, densest, correction, scatter)
+            found[at] = _Judgement(verdict, firm, densest, correction, variance)
         return found
 
     def _corrected(self, judgements: list[_Judgement]) -> Offsets:
@@ -152,8 +155,9 @@ class Levelled:
             return self.offsets
         ranks = list(Verdict)
         most = max(judgements, key=lambda each: (ranks.index(each.verdict), abs(each.shift)))
-        # What is kept as measured holds the mean loading of each group's samples.
-        variance = self.offsets.variance + most.scatter * (most.verdict is Verdict.AS_MEASURED)
+        variance = self.offsets.variance
+        if most.verdict is not Verdict.LOADING:  # Then the densest cluster's place has no say.
+            variance = max(each.variance for each in judgements)
         per_sample = self.offsets.per_sample + sum(each.correction for each in judgements)
         return Offsets(per_sample, variance, most.verdict, abs(float(most.shift)))
 
