@@ -1,7 +1,8 @@
 """Turn what users pass as a matrix or a seed into what the array core takes."""
 
+from dataclasses import fields
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,3 +74,19 @@ def row_medians(values: Floats) -> Floats:
     ordered, rows = np.sort(values, axis=1), np.arange(len(values))
     last = np.maximum(np.count_nonzero(~np.isnan(values), axis=1) - 1, 0)
     return ordered[rows, last // 2] / 2 + ordered[rows, (last + 1) // 2] / 2
+
+
+_Vectors = TypeVar("_Vectors", bound=Any)
+
+
+def placed(vectors: _Vectors, places: Ints, count: int, elsewhere: float = np.nan) -> _Vectors:
+    """A dataclass of vectors for some features, as one for all. Only floats are not 0 elsewhere."""
+
+    def whole(part: Any) -> Any:
+        if not isinstance(part, np.ndarray):
+            return None if part is None else placed(part, places, count, elsewhere)
+        result = np.full(count, elsewhere if part.dtype.kind == "f" else 0, part.dtype)
+        result[places] = part
+        return result
+
+    return type(vectors)(*(whole(getattr(vectors, field.name)) for field in fields(vectors)))

@@ -94,8 +94,8 @@ def differential_test(
         loading, keeps it if it is enrichment, as in a pull-down, and stops if the data cannot tell.
         ``"keep"`` normalises within the groups only, and ``"remove"`` takes it for loading.
     prioritize
-        In data with gaps, favour the direction in which most changes go, and rank tiny effects
-        lower where the steady features drift between the groups. The error rate holds either way.
+        Rank the features by the size of `effect_shrunk`, and not by p-value. It changes no other
+        column. A joint test is always ranked by p-value.
     scale
         ``"log"`` takes log2 first and ``"linear"`` does not; ``"counts"`` and ``"proportions"``
         have transforms of their own. ``"auto"`` takes what the reader recorded, or tells them
@@ -124,16 +124,24 @@ def differential_test(
     ``mean``
         Of the measured values, on the tested scale.
     ``effect``, ``se``, ``ci_low``, ``ci_high``
-        `group` minus `reference`, a log2 fold change where logs were taken, and a 95% interval.
+        `group` minus `reference`, a log2 fold change where logs were taken, and a 95% interval. A
+        joint test gives the largest of its effects, and no interval.
     ``pvalue``, ``qvalue``
-        Two-sided, and adjusted by Benjamini and Hochberg's method within the contrast.
+        Two-sided, and adjusted by Benjamini and Hochberg's method within the contrast. Without
+        `min_effect`, the p-value is under 0.05 just when the interval excludes 0.
+    ``effect_shrunk``
+        The effect to expect, given also how large and common the other features' changes are.
+    ``rank``
+        1 for the strongest feature of the contrast.
     ``n_group``, ``n_reference``
         The number of measured values.
     ``absent``
-        Whether one group has none. The effect's size is then a rough estimate.
+        Whether one group has none. That is often chance, so go by the q-value. The effect's size is
+        then rough, and the far end of its interval is infinite.
 
-    The columns of `var` follow. ``.attrs`` holds the ``scale``, the ``loadings`` and the other
-    settings, and ``steps`` says in words what was done.
+    The columns of `var` follow. ``.attrs`` holds the ``scale``, the ``design``, the ``loadings``
+    and the other settings. Its ``steps`` say in words what was done, and ``methods`` is a paragraph
+    for a paper, with its ``references``.
 
     Examples
     --------
@@ -193,11 +201,11 @@ def differential_test(
         use_samples=use_samples,
         background=background,
         reported=reported,
+        earlier_steps=list(_earlier_steps(adata)),
     )
     table = found.table
     table.attrs["layer"] = layer
     table.attrs["values"] = SampleValues.of(found, values, value_type, samples, loaded(adata.var))
-    table.attrs["steps"][:0] = _earlier_steps(adata)
     if report is not None:
         from eelm_bio._report.study import write_study
 

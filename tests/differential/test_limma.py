@@ -34,3 +34,25 @@ def test_agrees_with_limma(case, options):
     expected = pd.read_csv(FOLDER / "values.csv", index_col="case").loc[case]
     table = eb.tl.differential_test(adata, normalize=False, **options)
     np.testing.assert_allclose(table[expected.columns].iloc[::4], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        ("groups", {"groupby": "condition", "covariates": "age"}),
+        ("groups", {"groupby": "condition", "covariates": "age", "reference": "c"}),
+        ("paired groups", {"groupby": "condition", "batch_key": "patient"}),
+        ("spline", {"design": "~ ns(age, df=3)"}),
+        ("interaction", {"design": "~ condition * sex"}),
+        ("ratios", {"design": "~ 1"}),
+    ],
+)
+def test_a_joint_test_is_limmas_f_test(case, options):
+    study = pd.read_csv(FOLDER / "study.csv", index_col=0)
+    x = study.iloc[:, 4:].to_numpy()
+    if case == "ratios":
+        x = x - x.mean(axis=0) + 0.01 * (np.arange(1, 81) - 40)
+    adata = AnnData(x, study.iloc[:, :4])
+    table = eb.tl.differential_test(adata, normalize=False, joint=True, **options)
+    expected = pd.read_csv(FOLDER / "joint.csv", index_col="case").loc[case, "pvalue"]
+    np.testing.assert_allclose(table["pvalue"].iloc[::4], expected, rtol=1e-5)

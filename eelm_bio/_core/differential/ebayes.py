@@ -117,8 +117,15 @@ def skew_passed_on(estimator: Floats, seen: Floats) -> Floats:
     return np.subtract(*cubes / totals**3) / np.where(variance > 0, variance, 1) ** 1.5
 
 
-def without_skew(z: Floats, skewness: Floats) -> Floats:
-    """A z in its long tail, as a normal one (Wilson and Hilferty 1931). The short tail is left."""
-    along = np.maximum(skewness * np.sign(z), 1e-6)
-    normal = 6 / along * (np.cbrt(1 + along * np.abs(z) / 2) - 1) + along / 6
-    return np.sign(z) * np.minimum(normal, np.abs(z))
+def skew_factor(t: Floats, df: Floats, skewness: Floats) -> Floats:
+    """By which a standard error grows, so that a t in its long tail has the normal's p-value
+    (Wilson and Hilferty 1931). The short tail is left."""
+    along, t = np.maximum(skewness * np.sign(t), 1e-6), np.maximum(np.abs(t), 1e-6)
+    z = nearly_z(t, df)
+    z = np.minimum(6 / along * (np.cbrt(1 + along * z / 2) - 1) + along / 6, z)
+    return t / np.sqrt(df * np.expm1(z * z / df))
+
+
+def nearly_z(t: Floats, df: Floats) -> Floats:
+    """The normal deviate with about the tail of this t. It is far quicker than the exact one."""
+    return np.sign(t) * np.sqrt(df * np.log1p(t * t / df))

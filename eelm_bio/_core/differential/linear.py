@@ -4,30 +4,21 @@ Batches are not columns of the model. Their means are taken out instead, so that
 cost no more than one batch.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._runtime.threads import blocks
-
-from .ebayes import FEWEST_FEATURES
 
 _BLOCK_CELLS = 2**18
 # Added to the normal equations, whose eigenvalues lie in 0..1, so that they can be inverted when
 # gaps leave a coefficient undetermined. It is far above rounding and far below one sample's share.
 _RIDGE = 1e-11
 _NEGLIGIBLE = 1e-5
-
-_WEIGHING_FEATURES = 2000  # They place a group's variance within about 2%.
-_REML_STEPS = 8
-_SIGNIFICANT_Z = 3
-# Complete data keep limma's equal weights, unless these understate a variance by more than this.
-_HARMLESS_SHORTFALL = 0.04
-# A group of pooled quality controls has next to no variance, and must not take all the weight.
-_MOST_RATIO = 100
 
 
 def membership(codes: Ints) -> csr_array:
@@ -90,6 +81,12 @@ class LinearModel:
         """What each sample's value adds to a contrast's effect, where there are no gaps."""
         return self.basis @ self.in_basis(weights)
 
+    def without(self, contrasts: Floats) -> Self:
+        """The model in which these contrasts, in the basis, are all 0. It is only for fitting."""
+        unit = contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
+        sizes, axes = np.linalg.eigh(unit.T @ unit)
+        return replace(self, basis=self.basis @ axes[:, sizes < _NEGLIGIBLE**2])
+
     def within_batches(self, matrix: Floats, weights: Floats | None = None) -> Floats:
         """Less each batch's weighted mean."""
         weights = np.ones((len(matrix), 1)) if weights is None else weights
@@ -108,8 +105,8 @@ class LinearFit:
     residuals: Floats
     """Times the root of their weights; 0 at gaps."""
     df: Floats
-    group_df: Floats
-    """Each group's part of `df`: the sum of 1 - leverage over its measured cells."""
+    cell_df: Floats
+    """Each measured cell's part of `df`, which is 1 - its leverage. Empty unless asked for."""
 
     @property
     def squares(self) -> Floats:
@@ -119,18 +116,20 @@ class LinearFit:
 def fit_linear(
     values: Floats,
     model: LinearModel,
-    contrasts: Floats,
+    contrasts: Floats | None = None,
     weights: Floats | None = None,
-    groups: Ints | None = None,
+    *,
+    cell_df: bool = False,
+    advance: Callable[[float], None] = lambda _: None,
 ) -> LinearFit:
     """`contrasts` has a row for each effect, in the model's basis. `weights` are the samples'."""
+    contrasts = np.empty((0, model.basis.shape[1])) if contrasts is None else contrasts
     weights = np.ones(len(values)) if weights is None else weights
     size = max(1, _BLOCK_CELLS // (len(values) * (1 + model.basis.shape[1])))
-    in_group = None if groups is None else membership(groups)
-    parts = [
-        _fit_block(values[:, block], model, contrasts, weights, in_group)
-        for block in blocks(values.shape[1], size)
-    ]
+    parts = []
+    for block in blocks(values.shape[1], size):
+        parts.append(_fit_block(values[:, block], model, contrasts, weights, cell_df))
+        advance(values[0, block].size / values.shape[1])
     return LinearFit(*(np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)))
 
 
@@ -139,7 +138,7 @@ def _fit_block(
     model: LinearModel,
     contrasts: Floats,
     sample_weights: Floats,
-    in_group: csr_array | None,
+    with_cell_df: bool,
 ) -> tuple[Floats, ...]:
     seen = ~np.isnan(values)
     weights = seen * sample_weights[:, None]
@@ -161,15 +160,15 @@ def _fit_block(
     coefficients = np.einsum("jpq,qj->pj", inverse[pattern], model.basis.T @ (weights * y))
     residuals = np.sqrt(weights) * (y - model.within_batches(model.basis @ coefficients, weights))
     df = seen.sum(axis=0) - (np.count_nonzero(batch_weights, axis=0) + rank)[pattern]
-    group_df = df[None]
-    if in_group is not None:
+    cell_df = np.empty((0, len(df)))
+    if with_cell_df:
         leverage = np.einsum("jpi,jpi->ij", inverse @ columns, columns)
         leverage += (
             weights[:, first] / np.where(batch_weights > 0, batch_weights, np.inf)[model.batches]
         )
-        group_df = (in_group @ (seen[:, first] - leverage)).round(4)[:, pattern]
+        cell_df = (seen[:, first] - leverage).round(4)[:, pattern]
     effects = contrasts @ coefficients * (information > 0)
-    return effects, information, residuals * (df > 0), df, group_df
+    return effects, information, residuals * (df > 0), df, cell_df
 
 
 def _weighted_columns(model: LinearModel, weights: Floats) -> tuple[Floats, Floats]:
@@ -179,37 +178,3 @@ def _weighted_columns(model: LinearModel, weights: Floats) -> tuple[Floats, Floa
     for at, column in enumerate(model.basis.T):
         columns[:, at] = (roots * model.within_batches(column[:, None], weights)).T
     return columns, model.in_batch @ weights
-
-
-def group_weights(
-    values: Floats, model: LinearModel, groups: Ints, gappiness: float
-) -> Floats | None:
-    """A weight for each sample, low where its group is noisier across all features.
-
-    Pooling the variance of a small, noisy group with that of a large, quiet one gives false calls.
-    The groups' variances are estimated by restricted maximum likelihood, as in limma's
-    `arrayWeights(var.group =)`, from the first features, which must be a fair sample. They are
-    shrunk toward equality as far as chance explains their differences. None stands for no weights.
-    """
-    no_contrasts = np.empty((0, model.basis.shape[1]))
-    fit = fit_linear(values[:, :_WEIGHING_FEATURES], model, no_contrasts, groups=groups)
-    usable: Bools = (fit.df > 1) & (fit.squares > 0)
-    if usable.sum() < FEWEST_FEATURES:
-        return None
-    squares, df = membership(groups) @ fit.residuals[:, usable] ** 2, fit.group_df[:, usable]
-    surplus = squares / squares.sum(axis=0) - df / df.sum(axis=0)
-    z = np.max(np.abs(surplus.sum(axis=1)) / np.sqrt(np.sum(surplus**2, axis=1) + 1e-6))
-    if z <= _SIGNIFICANT_Z:
-        return None
-    variances, group_df = np.ones(len(df)), df.sum(axis=1)
-    for _ in range(_REML_STEPS):
-        of_features = (1 / variances) @ squares / df.sum(axis=0)
-        variances = np.where(group_df > 0, squares @ (1 / of_features) / np.maximum(group_df, 1), 1)
-        variances = np.maximum(variances, variances.max() / _MOST_RATIO)
-
-    sizes, pooled = np.bincount(groups), np.average(variances, weights=group_df)
-    actual, assumed = (np.add.outer(part / sizes, part / sizes) for part in (variances, pooled))
-    shortfall = np.max((actual / assumed)[np.triu_indices(len(sizes), 1)]) - 1
-    need = max(gappiness, min(shortfall / _HARMLESS_SHORTFALL - 1, 1))
-    strength = need * min(z / _SIGNIFICANT_Z - 1, 1)
-    return (pooled / variances)[groups] ** strength if strength > 0 else None

@@ -24,6 +24,7 @@ _BINS = 48
 _SUREST = 1e-7
 # Beyond these log odds a cell is as good as certain, and more of them explain no more gaps.
 _CERTAIN = 5
+_FLOOR_QUANTILE = 0.05
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,12 @@ class GapTable:
     """The detection probability curve, looked up once in bins of the features' means."""
 
     edges: Floats
-    middles: Floats
     log_odds: Floats
     """Of a gap: samples by bins."""
     slope: Floats
     """How fast the log odds of a gap fall as the value rises, in each bin."""
-    offset_sd: float
-    """Of the log odds, between features of one bin."""
+    floor: float
+    """A feature that one group lacks is taken to lie this low there."""
 
     @classmethod
     def of(cls, values: Floats, means: Floats, strata: Ints | None) -> Self:
@@ -49,10 +49,21 @@ class GapTable:
         gaps = np.clip(model.gap_share(middles), _SUREST, 1 - _SUREST)
         # Among high features, the few gaps are missing completely at random (MCAR).
         censored = np.maximum(1 - model.curve.chance.mean() / gaps.mean(axis=0), 0)
-        return cls(edges, middles, logit(gaps), model.slope * censored, model.feature_sd)
+        floor = float(np.quantile(values[~np.isnan(values)], _FLOOR_QUANTILE))
+        return cls(edges, logit(gaps), model.slope * censored, floor)
 
     def bins(self, means: Floats) -> Ints:
         return np.searchsorted(self.edges, means)
+
+    def selection_bias(self, seen: Bools, means: Floats, sds: Floats) -> Floats:
+        """How far above its expectation a value lies, for having been detected; NaN at the gaps.
+
+        Shallow samples and noisy ones show only their high values. `sds` are the cells'.
+        """
+        bins = self.bins(means)
+        log_odds = np.clip(self.log_odds, -_CERTAIN, _CERTAIN)[:, bins]
+        depth = np.minimum(self.slope[bins] * sds, DEEPEST_GAP)
+        return np.where(seen, depth * sds * expit(log_odds), np.nan)
 
 
 @dataclass(frozen=True)
@@ -63,12 +74,12 @@ class GapEvidence:
     """Of measured values on the contrast's high side, beyond what the samples' depths explain."""
     variance: Floats
     """Of `surplus`, with no real difference."""
-    share: Floats
-    """`surplus` as a difference in the share of samples with a value."""
+    most: Floats
+    """The largest `surplus` that this many values could give."""
+    informative: Floats
+    """The `surplus` that stands for a difference of 1 in the share of samples with a value."""
     depth: Floats
     """How many sd a missing value lies below a measured one."""
-    selection: Floats
-    """The selection bias of the effect, in sd: shallow samples show only their high values."""
 
     @classmethod
     def of(
@@ -100,13 +111,10 @@ class GapEvidence:
             surplus, -(tested / free) @ (binomial * model.within_batches(log_odds)[:, bins])
         )
 
-        shallowness = found * model.within_batches(expit(log_odds)[:, bins], found)
-        sides = np.maximum([estimator, -estimator], 0)
-        means = sides @ shallowness / np.maximum(sides @ found, 1e-9) * sides.sum(axis=1)[:, None]
+        most = np.maximum(np.abs(tested) @ np.minimum(fitted, 1 - fitted), np.abs(surplus))
         informative = (model.in_batch @ tested**2) @ (model.in_batch @ found > 0)
-        share = surplus / np.maximum(informative, 1e-9)
         depth = np.minimum(table.slope[bins] * sd, DEEPEST_GAP)
-        return cls(surplus, variance, share, depth, depth * (means[0] - means[1]))
+        return cls(surplus, variance, most, informative, depth)
 
 
 def beyond_expected(observed: Floats, expected: Floats) -> Floats:

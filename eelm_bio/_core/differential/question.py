@@ -80,6 +80,11 @@ class Question:
         ]
 
     @property
+    def ranks_by_effect(self) -> bool:
+        """No one effect sums up a joint test."""
+        return self.prioritize and not self.joint
+
+    @property
     def chooses_groups(self) -> bool:
         return any(given is not None for given in (self.group, self.reference, self.contrasts))
 

@@ -4,7 +4,7 @@ A unit that has samples on both sides of a contrast, as a patient has before and
 on each side and compared with itself.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -22,25 +22,34 @@ from .linear import LinearModel, membership
 _WITHIN_ADVANTAGE = 2
 
 
-def averagings(design: Design, contrasts: Sequence[Contrast]) -> Iterator["Averaging"]:
-    """One for all contrasts if no unit varies in what is tested; otherwise one for each."""
+def averagings(design: Design, contrasts: Sequence[Contrast], joint: bool) -> list["Averaging"]:
+    """One for all contrasts if no unit varies in what is tested, or if a `joint` test can compare
+    each unit with itself; otherwise one for each."""
     units, tested, matrix = design.replicates, design.tested, design.matrix
     assert units is not None
     assert tested is not None
     assert matrix is not None
-    everyone = np.ones(len(units), bool)
-    if _same_within(tested, units):
-        yield _best([Averaging.of(design, contrasts, everyone, units, False)], [1])
-        return
-    for contrast in contrasts:
+
+    def within_units(asked: Sequence[Contrast], rows: Bools) -> Averaging:
+        within = Averaging.of(design, asked, rows, crossed(units[rows], tested[rows]), True)
+        if within.variance() < np.inf:
+            return within
+        # An interaction needs its main effects kept apart.
+        return Averaging.of(design, asked, rows, crossed(units[rows], matrix[rows]), True)
+
+    def best_for(contrast: Contrast) -> Averaging:
         rows = everyone if contrast.sides is None else contrast.sides[0] | contrast.sides[1]
         between = Averaging.of(design, [contrast], rows, crossed(units[rows]), False)
-        within = Averaging.of(design, [contrast], rows, crossed(units[rows], tested[rows]), True)
-        if within.variance() == np.inf:  # An interaction needs its main effects kept apart.
-            within = Averaging.of(
-                design, [contrast], rows, crossed(units[rows], matrix[rows]), True
-            )
-        yield _best([between, within], [_WITHIN_ADVANTAGE, 1])
+        return _best([between, within_units([contrast], rows)], [_WITHIN_ADVANTAGE, 1])
+
+    everyone = np.ones(len(units), bool)
+    if _same_within(tested, units):
+        return [_best([Averaging.of(design, contrasts, everyone, units, False)], [1])]
+    each = [best_for(contrast) for contrast in contrasts]
+    if joint and len(each) > 1 and all(averaging.within for averaging in each):
+        together = within_units(contrasts, everyone)
+        return [together] if together.variance() < np.inf else each
+    return each
 
 
 @dataclass(frozen=True)

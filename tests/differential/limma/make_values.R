@@ -37,3 +37,16 @@ write.csv(rbind(
     results("threshold", ~condition, c(conditionb = 1), lfc = 0.5),
     results("replicates", ~condition, c(conditionb = 1), 0, avearrays(y, unit), samples[2 * 1:6, ])
 ), "values.csv", quote = FALSE, row.names = FALSE)
+
+several <- function(case, formula, columns, data = y) {
+    fit <- eBayes(lmFit(data, model.matrix(formula, samples)), trend = TRUE)
+    top <- topTable(fit, columns, number = Inf, sort.by = "none")
+    data.frame(case, pvalue = signif(top$P.Value, 7))[seq(1, 80, by = 4), ]
+}
+write.csv(rbind(
+    several("groups", ~ condition + age, 2:3),
+    several("paired groups", ~ condition + patient, 2:3),
+    several("spline", ~ splines::ns(age, 3), 2:4),
+    several("interaction", ~ condition * sex, 5:6),
+    several("ratios", ~1, 1, y - rowMeans(y) + 0.01 * (1:80 - 40))
+), "joint.csv", quote = FALSE, row.names = FALSE)
