@@ -26,7 +26,9 @@ PEERS = Path(__file__).with_name("differential_peers.R")
 def scores(table: pd.DataFrame, truth: np.ndarray) -> dict[str, float]:
     """Average precision, and recall and false calls at q < 0.05. A wrong sign is false."""
     table = table.assign(right=table["effect"] * truth > 0, size=-table["effect"].abs())
-    ranked = table.dropna(subset="pvalue").sort_values(["pvalue", "size"])
+    ranked = table.dropna(subset="pvalue").sort_values(
+        "rank" if "rank" in table else ["pvalue", "size"]
+    )
     right, changed = ranked["right"].to_numpy(), np.count_nonzero(truth)
     calls = right[false_discovery_control(ranked["pvalue"]) < 0.05]
     precisions = np.cumsum(right) / np.arange(1, len(right) + 1)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eelm_bio._core.arrays import Ints
+from eelm_bio._core.differential.groups import as_groups
 from eelm_bio._core.differential.terms import as_factor, level_name
 from eelm_bio._runtime.messages import listing, option
 
@@ -97,7 +98,8 @@ def sample_groups(
 ) -> pd.Series:
     """The groups that were compared, or else combinations of the design's factors."""
     if groupby is not None:
-        return sheet[groupby]
+        groups = as_groups(sheet[groupby]) if settings["reference"] == "negative" else None
+        return sheet[groupby] if groups is None else groups
     combined = pd.Series("", sheet.index)
     blocks = settings.get("batch_key"), settings.get("replicate_key")
     for name, column in sheet.items():

@@ -154,7 +154,7 @@ def differential_test(request: Request) -> dict[str, Any]:
 
 def attributes_in_r(table: pd.DataFrame) -> dict[str, Any]:
     """What a test's table says of itself. R has the samples' values already."""
-    names = ("scale", "effect_unit", "steps", "methods", "references")
+    names = ("scale", "effect_unit", "design", "steps", "methods", "references")
     return {name: table.attrs[name] for name in names if name in table.attrs}
 
 

@@ -88,7 +88,7 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
 @_options.group_shift
 @click.option(
     "--prioritize/--no-prioritize",
-    help="Let the other features' changes inform the rank. No p-value depends on it. [default: on]",
+    help="Rank by the shrunken effect, and not by p-value. Nothing else changes. [default: on]",
 )
 @_options.scale
 @_options.missing_values

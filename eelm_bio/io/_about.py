@@ -12,8 +12,7 @@ MEANINGS = {
     "effect": "The group minus the reference, the slope, or the distance from zero ({unit})",
     "pvalue": "The feature's own: two-sided, and before any adjustment",
     "qvalue": "Adjusted for the number of features in the contrast: the false discovery rate",
-    "rank": "The order of the sheet: 1 is the strongest. It can also draw on how the other "
-    "features changed, and so differ from the order of the p-values.",
+    "rank": "The order of the sheet: 1 is the strongest. The steps say what it goes by.",
     "effect_shrunk": "The effect, drawn towards what the other features show as far as its own "
     "values leave it uncertain",
     "ci_low": "The lower end of the effect's 95% interval",
@@ -22,7 +21,8 @@ MEANINGS = {
     "mean": "The feature's mean on the tested scale",
     "n_group": "Measured values in the group, or in all samples if there is no reference",
     "n_reference": "Measured values in the reference",
-    "absent": "TRUE if one group has no value. The effect is then an estimate.",
+    "absent": "TRUE if one group has no value. That is often chance, so go by the q-value. The "
+    "effect's size is then rough, and its interval is open at one end.",
 }
 _IN_JOINT = {
     "effect": "That of the feature's largest contrast, which group and reference name ({unit}). "

@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from eelm_bio._core.design import label_codes
-from eelm_bio._core.differential.terms import is_slope
+from eelm_bio._core.differential.groups import as_groups
 from eelm_bio._core.selection import with_enough_values
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.lookup import check_anndata, column, copied
@@ -69,9 +69,8 @@ def filter_missing(
         raise ValueError(
             f"A backed AnnData cannot lose features in place. Pass {option('copy', True)}."
         )
-    if groupby is not None and is_slope(column(adata.obs, groupby, "obs")):
-        groupby = None
-    groups = None if groupby is None else label_codes(adata.obs[groupby])
+    labels = None if groupby is None else as_groups(column(adata.obs, groupby, "obs"))
+    groups = None if labels is None else label_codes(labels)
     values, value_type = measured_values(adata, layer, scale=scale, missing_values=missing_values)
     if value_type.zeros_in_doubt:
         value_type.require_certainty()
@@ -81,8 +80,6 @@ def filter_missing(
         adata = copied(adata[:, kept])
     else:
         adata._inplace_subset_var(kept)
-    rule = {"min_valid": min_valid, "mode": mode} | (
-        {} if groupby is None else {"groupby": groupby}
-    )
+    rule = {"min_valid": min_valid, "mode": mode} | ({} if labels is None else {"groupby": groupby})
     adata.uns["filter_missing"] = rule | {"n_before": len(kept), "n_removed": int(np.sum(~kept))}
     return adata if copy else None

@@ -7,6 +7,7 @@ from anndata import AnnData
 from scipy.sparse import issparse
 
 from eelm_bio._core.design import label_codes
+from eelm_bio._core.differential.groups import as_groups
 from eelm_bio._core.differential.normalize import normalized, offsets_step
 from eelm_bio._core.differential.terms import sample_column
 from eelm_bio._core.values import as_markers
@@ -101,7 +102,8 @@ def normalize_samples(
     value_type.require_certainty()
     values, stored = dense_matrix(adata, layer), stored_matrix(adata, layer)
     gaps = np.isnan(measured) & ~filled_in(adata, layer)
-    groups = None if groupby is None else label_codes(sample_column(loaded(adata.obs), groupby))
+    labels = None if groupby is None else as_groups(sample_column(loaded(adata.obs), groupby))
+    groups = None if labels is None else label_codes(labels)
     result, offsets = normalized(
         np.where(gaps, np.nan, values),
         measured,

@@ -21,8 +21,8 @@
 #'   * `normalize`: `FALSE` does not allow for each sample's loading.
 #'   * `group_shift`: where one group is higher throughout, `"keep"` that, as in a pull-down, or
 #'     `"remove"` it as loading. By default the data decide.
-#'   * `prioritize`: `FALSE` keeps the other features' changes out of `rank`. No p-value depends
-#'     on it.
+#'   * `prioritize`: `FALSE` ranks by p-value, and not by the size of `effect_shrunk`. It changes
+#'     no other column.
 #'   * `scale`: `"auto"`, `"linear"`, `"log"`, `"counts"` or `"proportions"`.
 #'   * `missing_values`: numbers that stand for a gap besides `NA`.
 #' @param covariates Columns' names, or a data frame that is joined as `samples` is, to allow for.
@@ -48,8 +48,8 @@
 #'   A joint test has one row for each feature. Its `effect` is that of the feature's largest
 #'   contrast, which `group` and `reference` name, and has no `se` or interval.
 #'
-#'   The attributes are the `scale`, the `effect_unit`, the `loadings`, the `steps` that were taken,
-#'   and `methods`, a paragraph for a paper, with its `references`.
+#'   The attributes are the `scale`, the `effect_unit`, the `design`, the `loadings`, the `steps`
+#'   that were taken, and `methods`, a paragraph for a paper, with its `references`.
 #'
 #' @examplesIf hasEelm() && requireNamespace("Biobase", quietly = TRUE)
 #' data(sample.ExpressionSet, package = "Biobase")

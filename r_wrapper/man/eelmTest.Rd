@@ -40,8 +40,8 @@ feature change anywhere among the groups, or along the time course?
 \item \code{normalize}: \code{FALSE} does not allow for each sample's loading.
 \item \code{group_shift}: where one group is higher throughout, \code{"keep"} that, as in a pull-down, or
 \code{"remove"} it as loading. By default the data decide.
-\item \code{prioritize}: \code{FALSE} keeps the other features' changes out of \code{rank}. No p-value depends
-on it.
+\item \code{prioritize}: \code{FALSE} ranks by p-value, and not by the size of \code{effect_shrunk}. It changes
+no other column.
 \item \code{scale}: \code{"auto"}, \code{"linear"}, \code{"log"}, \code{"counts"} or \code{"proportions"}.
 \item \code{missing_values}: numbers that stand for a gap besides \code{NA}.
 }}
@@ -81,8 +81,8 @@ contrast), \code{n_group}, \code{n_reference} and \code{absent}, then the featur
 A joint test has one row for each feature. Its \code{effect} is that of the feature's largest
 contrast, which \code{group} and \code{reference} name, and has no \code{se} or interval.
 
-The attributes are the \code{scale}, the \code{effect_unit}, the \code{loadings}, the \code{steps} that were taken,
-and \code{methods}, a paragraph for a paper, with its \code{references}.
+The attributes are the \code{scale}, the \code{effect_unit}, the \code{design}, the \code{loadings}, the \code{steps}
+that were taken, and \code{methods}, a paragraph for a paper, with its \code{references}.
 }
 \description{
 Fits a linear model to each feature's measured values, with limma's moderated t-test, and counts

@@ -9,8 +9,11 @@
 Complete data get limma's results. What is ours grows with the share of gaps, and has no switch.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,9 +30,11 @@ from .differences import Differences
 from .ebayes import FEWEST_FEATURES
 from .fit import Fit, KnownNoise
 from .offsets import Offsets
-from .question import Question, Test
 from .replicates import Averaging, averagings
 from .shrinkage import EffectPrior
+
+if TYPE_CHECKING:
+    from .question import Question, Test
 
 _COPIES = 9
 _JUDGED_FEATURES = 400
@@ -59,7 +64,7 @@ class Applied:
     absences: bool = False
     f_test: bool = False
 
-    def __or__(self, other: "Applied") -> "Applied":
+    def __or__(self, other: Applied) -> Applied:
         return Applied(*(a or b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
 

@@ -170,7 +170,7 @@ class _Cases:
         chosen *= self.size_weights[:, None]
         np.add.at(by_gap, self.places, chosen * falls / enough)
         return (
-            self.weights @ log_counts - self.size_weights @ log_enough,
+            float(self.weights @ log_counts - self.size_weights @ log_enough),
             by_gap.reshape(gap.shape),
             posterior.sum(axis=0) - chosen.sum(axis=0),
         )

@@ -12,7 +12,7 @@ from eelm_bio._core.design import label_codes
 from eelm_bio._runtime.messages import listing, option, warn
 
 from .formula.coefficients import MOST_CONTRASTS, pairs_to_test
-from .terms import level_name
+from .terms import is_slope, level_name
 
 if TYPE_CHECKING:
     from .question import Question
@@ -42,6 +42,13 @@ def pair_sides(labels: Floats) -> pd.Categorical:
     """The two groups of `pair_labels`."""
     codes = np.select([labels < 0, labels > 0], [0, 1], -1)
     return pd.Categorical.from_codes(codes, ["negative", "positive"])
+
+
+def as_groups(column: pd.Series) -> pd.Series | None:
+    """The groups that the test would compare; None for a measurement, which gets a slope."""
+    if (labels := pair_labels(column)) is not None:
+        return pd.Series(pair_sides(labels), column.index, name=column.name)
+    return None if is_slope(column) else column
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ test_that("the test gives Python's result, before and after filling", {
     expect_identical(unique(table$contrast), "T vs B")
     expect_equal(eelmTest(eelmImpute(small), "lineage")$pvalue, table$pvalue)
     expect_equal(eelmTest(eelmImpute(as_summarized(gappy)), "lineage", assay = "eelm"), table)
-    expect_equal(eelmTest(gappy, small$lineage), table)
+    # These name the group's column, which a vector lacks.
+    expect_equal(eelmTest(gappy, small$lineage), table, ignore_attr = c("design", "methods"))
 })
 
 test_that("formulas and covariates give limma's result on complete data", {
@@ -66,7 +67,7 @@ test_that("sheets, covariates and named vectors are joined by name, or refused",
     named <- `rownames<-`(shuffled[-1], shuffled$run)
     for (each in list(shuffled, renumbered, named, S4Vectors::DataFrame(renumbered))) {
         expect_identical(eelmTest(gappy, "arm", covariates = "dose", samples = each), expected,
-            ignore_attr = "steps"
+            ignore_attr = c("steps", "design", "methods")
         )
     }
     arm <- stats::setNames(shuffled$arm, shuffled$run)
