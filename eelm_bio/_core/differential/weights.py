@@ -39,6 +39,8 @@ class SampleNoise:
     _design: Design
     _variances: Floats
     """Of the features in `_values`, under the weights."""
+    _own: Floats
+    """Each sample's variance by itself, over what its weight makes it."""
 
     @classmethod
     def of(
@@ -52,18 +54,25 @@ class SampleNoise:
         z = np.max(np.abs(surplus.sum(axis=1)) / np.sqrt(np.sum(surplus**2, axis=1) + 1e-6))
         if df.shape[1] < FEWEST_FEATURES or z <= _SIGNIFICANT_Z:
             return None
-        variances, pooled = _reml_variances(values, model, groups, squares, df)
-        shortfall = _shortfall(variances, df.sum(axis=1), groups, model.basis @ contrasts.T)
+        variances, pooled, own = _reml_variances(values, model, groups, squares, df)
+        judged = variances if groups.any() else own
+        shortfall = _shortfall(judged, df.sum(axis=1), groups, model.basis @ contrasts.T)
         need = max(gappiness, min(shortfall / _HARMLESS_SHORTFALL - 1, 1))
         if (strength := need * min(z / _SIGNIFICANT_Z - 1, 1)) <= 0:
             return None
         weights = (pooled / variances) ** strength
         fit = fit_linear(values, model, weights=weights)
-        return cls(weights, strength, values, design, fit.squares / np.maximum(fit.df, 1))
+        own *= weights / np.average(own * weights, weights=df.sum(axis=1))
+        return cls(weights, strength, values, design, fit.squares / np.maximum(fit.df, 1), own)
 
     def variance_factor(self, contrast: Contrast, estimator: Floats) -> float:
         """What the weighted fit's variance of a contrast must be multiplied by."""
-        own = 1.0 if contrast.sides is None else self._own_noise(np.logical_or(*contrast.sides))
+        if self._design.groups is None:  # The samples at the ends of a slope may be the noisy ones.
+            own = max(np.average(self._own, weights=estimator**2), 1) ** self._strength
+        elif contrast.sides is None:
+            own = 1.0
+        else:
+            own = self._own_noise(np.logical_or(*contrast.sides))
         over_pooled = own * np.average(1 / self.weights, weights=estimator**2)
         return own * float(np.clip(1 / over_pooled, 1, _QUIET_BY_CHANCE))
 
@@ -93,8 +102,11 @@ def _scaled_residuals(values: Floats, model: LinearModel, weights: Floats) -> tu
 
 def _reml_variances(
     values: Floats, model: LinearModel, groups: Ints, squares: Floats, df: Floats
-) -> tuple[Floats, float]:
-    """Each sample's, and that of the groups pooled, from the residuals under equal weights."""
+) -> tuple[Floats, float, Floats]:
+    """Each sample's as it is weighted, that of the groups pooled, and each sample's by itself.
+
+    The residuals are those under equal weights.
+    """
     variances = of_groups = np.ones(len(values))
     for _ in range(_MOST_STEPS):
         counts = df.sum(axis=1) + 1  # The 1 keeps a sample without residuals as it is.
@@ -108,7 +120,7 @@ def _reml_variances(
         if np.ptp(np.log(variances / before)) < 2 * _SETTLED:
             break
         squares, df = _scaled_residuals(values, model, 1 / variances)
-    return variances, float(np.average(of_groups, weights=counts))
+    return variances, float(np.average(of_groups, weights=counts)), own
 
 
 def _shortfall(variances: Floats, df: Floats, groups: Ints, estimators: Floats) -> float:
