@@ -223,6 +223,38 @@ def default_layer(adata: AnnData, key: str | None = None) -> str | None:
     )
 
 
+def layer_to_test(adata: AnnData, layer: str | None, key: str | None) -> str | None:
+    """A fill of rolled-up values shrinks the measured cells too, and those must not be tested."""
+    shrinking = [each for each in imputation_keys(adata) if _has_shrunk(adata, each)]
+    if layer is None and key in shrinking:
+        layer = report_of(adata, key).get("params", {}).get("layer", "X")
+    layer = default_layer(adata, key) if layer is None else layer_or_x(adata, layer)
+    if shrinking and (layer in shrinking or _holds_fill_of(adata, layer, shrinking)):
+        raise ValueError(
+            "These values were rolled up and then filled, which draws the measured ones toward "
+            "each other too, so a test would find too much. Test the values with their gaps: name "
+            f"them in {option('layer')}, or roll the precursors up again."
+        )
+    return layer
+
+
+def _has_shrunk(adata: AnnData, key: str) -> bool:
+    """A measured cell then has an sd. That outlasts `uns`, which `anndata.concat` drops."""
+    if report_of(adata, key).get("n_shrunk"):
+        return True
+    if "params" in report_of(adata, key) or sd_name(key) not in adata.layers:
+        return False
+    return bool((dense_matrix(adata, sd_name(key))[~filled_cells(adata, key)] > 0).any())
+
+
+def _holds_fill_of(adata: AnnData, layer: str | None, keys: list[str]) -> bool:
+    values = dense_matrix(adata, layer)
+    completed = (dense_matrix(adata, key) for key in keys if key in adata.layers)
+    return bool(
+        filled_in(adata, layer).any() or any(equal_values(values, each).all() for each in completed)
+    )
+
+
 def imputation_batch_key(adata: AnnData, key: str | None) -> str | None:
     """The column of `obs` that named the batches when the gaps were filled."""
     if key is None:

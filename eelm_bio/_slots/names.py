@@ -1,6 +1,7 @@
 """The names of an imputation's slots. This imports nothing, so tables can use it too."""
 
 DEFAULT_KEY, VALUES_KEY = "eelm", "eelm_values"
+SE, N_FEATURES = "se", "n_features"  # The layers of a roll-up.
 # Ends the key of a replaced imputation that another matrix still needs.
 EARLIER = "_earlier"
 _MASK, _SD = "_mask", "_sd"

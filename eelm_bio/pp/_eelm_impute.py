@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from eelm_bio._core.arrays import Seed, as_seed
+from eelm_bio._core.aggregate.filling import with_errors
+from eelm_bio._core.arrays import Seed, as_floats, as_seed
 from eelm_bio._core.design import Design
 from eelm_bio._core.impute import Imputation, Options, Request, fit_and_fill
 from eelm_bio._core.impute.drivers.refill import FillCounts, refill
@@ -17,6 +18,7 @@ from eelm_bio._core.impute.options import Bounds
 from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.memory import as_bytes, available_bytes
 from eelm_bio._runtime.messages import option
+from eelm_bio._slots.aggregation import support_of
 from eelm_bio._slots.filled import DEFAULT_KEY, check_is_data, layer_names, provenance_of
 from eelm_bio._slots.imputation import write_imputation
 from eelm_bio._slots.lookup import (
@@ -128,11 +130,13 @@ def eelm_impute(
     ``None``, or the copy. No value in ``X`` is changed. These slots are written:
 
     ``layers["eelm"]``
-        The completed matrix. Observed cells are bit-identical, and float32 stays float32.
+        The completed matrix. Observed cells are bit-identical, and float32 stays float32. After
+        :func:`aggregate_features` they are shrunk too, each as far as its standard error allows.
     ``layers["eelm_mask"]``
         True where a value was filled.
     ``layers["eelm_sd"]``
-        Such that a filled value ± 1.645 sd is a 90% interval. 0 where observed.
+        Such that a filled value ± 1.645 sd is a 90% interval. 0 where observed, unless that
+        cell was shrunk.
     ``obs["eelm_n_filled"]``, ``var["eelm_n_filled"]``
         Filled cells per sample and per feature.
     ``uns["eelm"]``
@@ -260,14 +264,20 @@ def _fill(adata: AnnData, call: _Call) -> AnnData:
     """In memory or on Dask. Returns `adata`, or its copy."""
     matrix = loaded(stored_matrix(adata, call.layer))
     provenance, request = provenance_of(adata, call.layer, matrix), call.request(adata)
+
+    def fill(values: Any) -> Imputation:
+        result = fit_and_fill(values, request, call.n_jobs)[0]
+        if call.options.method == "paper" or not isinstance(values, np.ndarray):
+            return result
+        support = support_of(adata, request.value_type.with_gaps(as_floats(values)))
+        return result if support is None else with_errors(result, support, request)
+
     if hasattr(matrix, "compute"):
         from eelm_bio._core.impute.drivers.on_dask import fill_lazily
 
         result, counts = fill_lazily(provenance, request)
     else:
-        result, counts = refill(
-            provenance, request.value_type, lambda x: fit_and_fill(x, request, call.n_jobs)[0]
-        )
+        result, counts = refill(provenance, request.value_type, fill)
     target = copied(adata) if call.copy else adata
     call.write(target, result, counts, request.value_type)
     return target

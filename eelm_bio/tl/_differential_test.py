@@ -12,10 +12,10 @@ from eelm_bio._core.differential.question import Question, as_names
 from eelm_bio._core.differential.table import answer
 from eelm_bio._report.sample_values import SampleValues
 from eelm_bio._slots import filled
+from eelm_bio._slots.aggregation import aggregation_step, support_of
 from eelm_bio._slots.lookup import (
     check_anndata,
     feature_mask,
-    layer_or_x,
     loaded,
     sample_mask,
     unflagged_features,
@@ -159,7 +159,7 @@ def differential_test(
         key = filled.imputation_key(adata, layer)
     else:
         filled.filled_cells(adata, key)
-    layer = filled.default_layer(adata, key) if layer is None else layer_or_x(adata, layer)
+    layer = filled.layer_to_test(adata, layer, key)
     if batch_key is None:
         batch_key = filled.imputation_batch_key(adata, key)
     question = Question(
@@ -198,6 +198,7 @@ def differential_test(
         value_type,
         samples,
         loaded(adata.var).drop(columns=fill_counts, errors="ignore"),
+        support=support_of(adata, values),
         use_samples=use_samples,
         background=background,
         reported=reported,
@@ -214,6 +215,8 @@ def differential_test(
 
 
 def _earlier_steps(adata: AnnData) -> Iterator[str]:
+    if step := aggregation_step(adata):
+        yield step
     if rule := adata.uns.get("filter_missing"):
         least = rule["min_valid"]
         where = (

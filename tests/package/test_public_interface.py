@@ -22,6 +22,7 @@ PUBLIC = {name: getattr(eb, name) for name in ESTIMATORS} | {
 
 # What may be passed by position. For the functions not named here, that is the data alone.
 POSITIONAL = {
+    "pp.aggregate_features": ["adata", "key"],
     "pp.normalize_samples": ["adata", "groupby"],
     "pp.eelm_impute": ["adata"],
     "pp.match_features": ["adata", "reference"],

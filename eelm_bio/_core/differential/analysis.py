@@ -13,10 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from eelm_bio._core.aggregate.support import Support
 from eelm_bio._core.arrays import Floats, Ints, placed
 from eelm_bio._core.design import Contrast, Design
 from eelm_bio._core.order import content_order
@@ -57,6 +59,7 @@ class Applied:
     """Which parts of the method had something to do."""
 
     moderation: bool = False
+    precisions: bool = False
     weights: bool = False
     skew: bool = False
     selection: bool = False
@@ -87,6 +90,7 @@ def work_of(test: Test) -> float:
 def analyse(
     values: Floats,
     value_type: ValueType,
+    support: Support | None,
     question: Question,
     test: Test,
     advance: Callable[[float], None],
@@ -107,8 +111,15 @@ def analyse(
     offsets, tested, known = _normalized(values, value_type, question, design, contrasts)
     advance(_NORMALIZING)
 
+    fitted = tested
+    if support is not None and not known.skewed:
+        support = support.take(samples, features)
+        known = replace(known, errors=support.se**2)
+        # Whether a run finds a protein at all follows its precursors' sum, and not their mean.
+        fitted = tested + np.log2(support.usual_number) * (not design.against_zero)
+
     differences, applied, f_test = [], Applied(), np.full(len(features), np.nan)
-    for present, fit in _fits(tested, known, design, contrasts, averaged, advance):
+    for present, fit in _fits(fitted, known, design, contrasts, averaged, advance):
         for at in range(len(fit.contrasts)):
             found = Differences.of(fit, at, question.min_effect)
             differences.append(placed(found, present, len(features)))
@@ -173,14 +184,15 @@ def _fits(
     """One for each way of averaging, with the features that have a value in it."""
     work = _FITTING / max(len(averaged), 1)
     for averaging in [*averaged] or (None,):
-        values, least = tested, known.least_variances
+        values, noise = tested, known
         if averaging is not None:
-            values, least = averaging.apply(values, least)
+            values = averaging.means(tested)
+            noise = known.for_cells(partial(averaging.variances, ~np.isnan(tested)))
             design, contrasts = averaging.design, averaging.contrasts
         present = np.flatnonzero(~np.isnan(values).all(axis=0))
         if len(present) < values.shape[1]:
-            values, least = values[:, present], None if least is None else least[:, present]
-        noise = replace(known, least_variances=least)
+            values = values[:, present]
+            noise = noise.for_cells(partial(np.take, indices=present, axis=1))
         yield present, Fit.of(values, noise, design, contrasts, lambda share: advance(share * work))
 
 
@@ -188,6 +200,7 @@ def _applied_in(fit: Fit) -> Applied:
     censored = fit.gap_table is not None
     return Applied(
         moderation=len(fit.means) >= FEWEST_FEATURES,
+        precisions=fit.precisions is not None,
         weights=fit.sample_noise is not None,
         skew=bool(fit.skewness.any()),
         selection=censored,

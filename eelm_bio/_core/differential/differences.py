@@ -9,12 +9,13 @@ from scipy.special import stdtrit
 
 from eelm_bio._core.arrays import Bools, Floats, Ints, placed
 from eelm_bio._core.design import Contrast
+from eelm_bio._core.missingness.table import DEEPEST_GAP
 
 from .absence import TwoGroups
 from .evidence import Evidence
 from .fit import Fit
 from .linear import LinearModel, membership
-from .missing import DEEPEST_GAP, GapEvidence
+from .missing import GapEvidence
 
 # Outside this range a p-value implies no usable standard error.
 _ABSENCE_PVALUES = (1e-30, 0.9)

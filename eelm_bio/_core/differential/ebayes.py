@@ -8,6 +8,9 @@ has low outliers. This hardly moves a p-value of 0.05, but a call among thousand
 one of 0.00001. So the long tail of the test is corrected by the skew that the residuals show.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy.special import digamma, polygamma
 
@@ -24,34 +27,53 @@ _MOST_BINS, _FEATURES_PER_BIN = 10, 200
 
 
 def moderate(
-    squares: Floats, df: Floats, means: Floats, cautious: bool = False
+    squares: Floats, df: Floats, means: Floats, cautious: bool = False, least_prior_df: float = 0
 ) -> tuple[Floats, Floats]:
     """The variances and their degrees of freedom, from residual sums of squares.
 
     If `cautious`, the variances are taken to scatter one standard error more than they seem to. Too
     little scatter, as a few hundred features show by chance, makes the smallest p-values too small.
     """
-    variances = squares / np.maximum(df, 1)
-    usable = (df > 0) & (squares > 0)  # A constant feature says nothing of the others' noise.
-    if usable.sum() < FEWEST_FEATURES:
-        return variances, df
-    halves, which = np.unique(df[usable] / 2, return_inverse=True)
-    floored = np.maximum(variances[usable], _LOWEST_VARIANCE * np.median(variances[usable]))
-    logs = np.log(floored) + (np.log(halves) - digamma(halves))[which]
-    noise = polygamma(1, halves)[which]
-
-    weights = 1 / (noise + _TYPICAL_SCATTER)
-    basis, root = _natural_spline(means, means[usable]), np.sqrt(weights)
-    coefficients, _, rank, _ = np.linalg.lstsq(basis[usable] * root[:, None], logs * root)
-    trend = basis @ coefficients
-    scatter = (logs - trend[usable]) ** 2 * len(logs) / (len(logs) - rank)
-    excess = np.average(scatter - noise, weights=weights**2)
-    excess = max(excess, 0) + cautious * np.std(scatter) / np.sqrt(len(scatter))
+    if (found := VarianceTrend.of(squares, df, means)) is None:
+        return squares / np.maximum(df, 1), df
+    trend, excess = found.at(means), max(found.excess, 0) + cautious * found.excess_se
     if excess <= 0:
         return np.exp(trend), np.full_like(df, df.sum())
-    prior_df = 2 * _inverse_trigamma(excess)
+    prior_df = max(2 * _inverse_trigamma(excess), least_prior_df)
     prior_squares = 2 * np.exp(trend + digamma(prior_df / 2))
     return (squares + prior_squares) / (df + prior_df), np.minimum(df + prior_df, df.sum())
+
+
+@dataclass(frozen=True)
+class VarianceTrend:
+    """The features' log variances, as a smooth function of their means or of another predictor."""
+
+    _known: Floats
+    _coefficients: Floats
+    excess: float
+    """How much more they scatter about it than their sampling explains."""
+    excess_se: float
+
+    @classmethod
+    def of(cls, squares: Floats, df: Floats, predictor: Floats) -> Self | None:
+        usable = (df > 0) & (squares > 0)  # A constant feature says nothing of the others' noise.
+        if usable.sum() < FEWEST_FEATURES:
+            return None
+        variances, known = squares[usable] / df[usable], predictor[usable]
+        halves, which = np.unique(df[usable] / 2, return_inverse=True)
+        floored = np.maximum(variances, _LOWEST_VARIANCE * np.median(variances))
+        logs = np.log(floored) + (np.log(halves) - digamma(halves))[which]
+        noise = polygamma(1, halves)[which]
+
+        weights = 1 / (noise + _TYPICAL_SCATTER)
+        basis, root = _natural_spline(known, known), np.sqrt(weights)
+        coefficients, _, rank, _ = np.linalg.lstsq(basis * root[:, None], logs * root)
+        scatter = (logs - basis @ coefficients) ** 2 * len(logs) / (len(logs) - rank)
+        excess = float(np.average(scatter - noise, weights=weights**2))
+        return cls(known, coefficients, excess, np.std(scatter) / np.sqrt(len(scatter)))
+
+    def at(self, predictor: Floats) -> Floats:
+        return _natural_spline(predictor, self._known) @ self._coefficients
 
 
 def _natural_spline(x: Floats, known: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The linear model of every feature's measured values: all that a design's contrasts share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,10 +9,12 @@ from scipy.special import fdtrc
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.design import Contrast, Design
+from eelm_bio._core.missingness.table import GapTable
 
 from .ebayes import moderate, moderate_by_bin, noise_skewness, skew_factor, skew_passed_on
 from .linear import LinearModel, fit_linear
-from .missing import GapTable, beyond_expected
+from .missing import beyond_expected
+from .precision import Precisions
 from .weights import SampleNoise
 
 _GAPPY = 0.05  # From this share of gaps on, the allowances for data with gaps apply in full.
@@ -28,6 +30,14 @@ class KnownNoise:
     """By the error of the samples' offsets."""
     least_variances: Floats | None
     """Of each cell, for counts: they vary at least as a Poisson's do. A low count is no gap."""
+    errors: Floats | None = None
+    """Of each cell that was rolled up from precursors: its squared standard error."""
+
+    def for_cells(self, pick: Callable[[Floats], Floats]) -> Self:
+        least, errors = (
+            None if x is None else pick(x) for x in (self.least_variances, self.errors)
+        )
+        return replace(self, least_variances=least, errors=errors)
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Fit:
     model: LinearModel
     contrasts: Sequence[Contrast]
     sample_noise: SampleNoise | None
+    precisions: Floats | None
     sd: Floats
     df: Floats
     skewness: Floats
@@ -65,12 +76,18 @@ class Fit:
         means = np.nansum(values, axis=0) / seen.sum(axis=0)
         model = LinearModel.of(design.matrix, design.batches, design.against_zero)
         in_basis = np.array([model.in_basis(contrast.weights) for contrast in contrasts])
-        sample_noise = SampleNoise.of(values, design, model, in_basis, gappiness)
+        precise = None if known.errors is None else Precisions.of(values, known.errors, model)
+        precisions, scale = (None, 1.0) if precise is None else (precise.cells, precise.expected)
+        sample_noise = SampleNoise.of(values, precisions, design, model, in_basis, gappiness)
         weights = np.ones(len(values)) if sample_noise is None else sample_noise.weights
-        fit = fit_linear(values, model, in_basis, weights, advance=lambda share: advance(share / 2))
+        fit = fit_linear(
+            values, model, in_basis, weights, precisions, advance=lambda share: advance(share / 2)
+        )
 
-        variances, df = (moderate_by_bin if known.skewed else moderate)(fit.squares, fit.df, means)
-        sd, skewness = np.sqrt(variances + known.added_variance), np.zeros_like(means)
+        variances, df = (moderate_by_bin if known.skewed else moderate)(
+            fit.squares / scale, fit.df, means
+        )
+        sd, skewness = np.sqrt(variances * scale + known.added_variance), np.zeros_like(means)
         if strength := max(known.skewed, gappiness):
             skewness = strength * noise_skewness(fit.residuals, 1.0 * seen, model.leverage, means)
 
@@ -78,7 +95,7 @@ class Fit:
         if gappiness and known.least_variances is None and not design.against_zero:
             gap_table = GapTable.of(values, means, design.strata)
             gappy, bias = _selection_bias(gap_table, seen, means, sd, weights)
-            expected = fit_linear(bias, model, in_basis, weights).effects
+            expected = fit_linear(bias, model, in_basis, weights, _of(precisions, gappy)).effects
             effects[:, gappy] = beyond_expected(effects[:, gappy], expected)
         advance(1 / 2)
         return cls(
@@ -89,6 +106,7 @@ class Fit:
             model,
             contrasts,
             sample_noise,
+            precisions,
             sd,
             np.maximum(df, 1),
             skewness,
@@ -123,16 +141,18 @@ class Fit:
             np.ones(len(self.values)) if self.sample_noise is None else self.sample_noise.weights
         )
 
-        def explained(values: Floats) -> tuple[Floats, Floats]:
+        def explained(values: Floats, precisions: Floats | None) -> tuple[Floats, Floats]:
             full, null = (
-                fit_linear(values, each, weights=weights) for each in (self.model, reduced)
+                fit_linear(values, each, None, weights, precisions)
+                for each in (self.model, reduced)
             )
             return np.maximum(null.squares - full.squares, 0), null.df - full.df
 
-        squares, df = explained(self.values)
+        squares, df = explained(self.values, self.precisions)
         if self.gap_table is not None:
             gappy, bias = _selection_bias(self.gap_table, self.seen, self.means, self.sd, weights)
-            squares[gappy] = np.minimum(squares[gappy], explained(self.values[:, gappy] - bias)[0])
+            unbiased, _ = explained(self.values[:, gappy] - bias, _of(self.precisions, gappy))
+            squares[gappy] = np.minimum(squares[gappy], unbiased)
         sd = self._sd_of(self.model.leverage - reduced.leverage)
         df = np.where((df > 0) & ((sd > 0) | (squares == 0)), df, np.nan)
         return fdtrc(df, self.df, squares / df / np.maximum(sd**2, 1e-99))
@@ -142,6 +162,10 @@ class Fit:
         if self._least_variances is None:
             return self.sd
         return np.maximum(self.sd, np.sqrt(influence @ self._least_variances / influence.sum()))
+
+
+def _of(precisions: Floats | None, features: Ints) -> Floats | None:
+    return None if precisions is None else precisions[:, features]
 
 
 def _selection_bias(

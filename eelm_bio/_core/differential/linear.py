@@ -118,17 +118,22 @@ def fit_linear(
     model: LinearModel,
     contrasts: Floats | None = None,
     weights: Floats | None = None,
+    precisions: Floats | None = None,
     *,
     cell_df: bool = False,
     advance: Callable[[float], None] = lambda _: None,
 ) -> LinearFit:
-    """`contrasts` has a row for each effect, in the model's basis. `weights` are the samples'."""
+    """`contrasts` has a row for each effect, in the model's basis.
+
+    `weights` are the samples', and `precisions` further weights for each cell.
+    """
     contrasts = np.empty((0, model.basis.shape[1])) if contrasts is None else contrasts
-    weights = np.ones(len(values)) if weights is None else weights
+    weights = (np.ones(len(values)) if weights is None else weights)[:, None]
     size = max(1, _BLOCK_CELLS // (len(values) * (1 + model.basis.shape[1])))
     parts = []
     for block in blocks(values.shape[1], size):
-        parts.append(_fit_block(values[:, block], model, contrasts, weights, cell_df))
+        own = weights if precisions is None else weights * precisions[:, block]
+        parts.append(_fit_block(values[:, block], model, contrasts, own, cell_df))
         advance(values[0, block].size / values.shape[1])
     return LinearFit(*(np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)))
 
@@ -137,11 +142,11 @@ def _fit_block(
     values: Floats,
     model: LinearModel,
     contrasts: Floats,
-    sample_weights: Floats,
+    given_weights: Floats,
     with_cell_df: bool,
 ) -> tuple[Floats, ...]:
     seen = ~np.isnan(values)
-    weights = seen * sample_weights[:, None]
+    weights = seen * given_weights
     # Measured from one of its own values, a constant feature is exactly 0 throughout.
     origin = np.fmax.reduce(values, axis=0) if model.has_means else 0
     y = model.within_batches(np.where(seen, values - origin, 0), weights)
@@ -149,6 +154,8 @@ def _fit_block(
     # Features with the same gaps, such as all complete ones, share their normal equations.
     packed = np.ascontiguousarray(np.packbits(seen, axis=0).T)
     keys = packed.view(f"V{packed.shape[1]}").ravel()
+    if given_weights.shape[1] > 1:
+        keys = np.arange(len(keys))
     _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
     columns, batch_weights = _weighted_columns(model, weights[:, first])
     inverse = np.linalg.inv(columns @ columns.mT + _RIDGE * np.eye(columns.shape[1]))

@@ -105,6 +105,12 @@ def on_tested_scale(
     return value_type.working.in_log2(values)
 
 
+def from_log_odds(values: Floats) -> Floats:
+    """Proportions, from their tested scale."""
+    shares = 1 / (1 + np.exp2(-values))
+    return np.clip(shares * (1 + 2 * _PROPORTION_OFFSET) - _PROPORTION_OFFSET, 0, 1)
+
+
 def without_offsets(values: Floats, value_type: ValueType, offsets: Floats) -> Floats:
     """The values in their own units, as if all samples had been loaded alike."""
     if value_type.scale == "counts":

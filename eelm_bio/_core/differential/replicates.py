@@ -87,14 +87,16 @@ class Averaging:
         of_sets = Design(batches, groups, None, matrix, strata, None, design.against_zero)
         return cls(members, of_sets, averaged, within)
 
-    def apply(self, values: Floats, variances: Floats | None) -> tuple[Floats, Floats | None]:
-        """The means of the measured values, and the variances of those means."""
+    def means(self, values: Floats) -> Floats:
+        """Of the measured values."""
         seen = ~np.isnan(values)
         counts = self.members @ seen.astype(float)
-        means = self.members @ np.where(seen, values, 0) / np.where(counts > 0, counts, np.nan)
-        if variances is None:
-            return means, None
-        return means, self.members @ (variances * seen) / np.maximum(counts, 1) ** 2
+        return self.members @ np.where(seen, values, 0) / np.where(counts > 0, counts, np.nan)
+
+    def variances(self, seen: Bools, of_cells: Floats) -> Floats:
+        """Of those means."""
+        counts = self.members @ seen.astype(float)
+        return self.members @ np.where(seen, of_cells, 0) / np.maximum(counts, 1) ** 2
 
     def variance(self) -> float:
         """Of the least certain contrast, over that of the noise; infinite if it has no test."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eelm_bio._core.aggregate.support import Support
 from eelm_bio._core.arrays import Bools, Floats
 from eelm_bio._core.qc import SampleQC, are_empty
 from eelm_bio._core.values import ValueType
@@ -49,6 +50,7 @@ def answer(
     samples: pd.DataFrame,
     features: pd.DataFrame,
     *,
+    support: Support | None,
     use_samples: Bools | None,
     background: Bools,
     reported: Bools,
@@ -65,8 +67,11 @@ def answer(
     size = _BYTES_PER_CELL * n_contrasts * len(features) * (_RESULT_COLUMNS + features.shape[1])
     require_memory(size, "The table", f"Choose fewer pairs in {option('contrasts')}.")
     values = values if used.all() else values[used]
+    support = None if support is None else support.take(used, background)
     with Progress("Testing", sum(map(work_of, tests))) as progress:
-        analyses = [analyse(values, value_type, question, test, progress.advance) for test in tests]
+        analyses = [
+            analyse(values, value_type, support, question, test, progress.advance) for test in tests
+        ]
 
     rows = (
         part

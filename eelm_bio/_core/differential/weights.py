@@ -6,7 +6,9 @@ group gets a variance by restricted maximum likelihood, as in limma's `arrayWeig
 are correlated, and with a weight for each, those that happen to be alike pass for precise.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -36,6 +38,7 @@ class SampleNoise:
     _strength: float
     """From 0 for equal weights to 1. It grows smoothly with the evidence and the need."""
     _values: Floats
+    _precisions: Floats | None
     _design: Design
     _variances: Floats
     """Of the features in `_values`, under the weights."""
@@ -44,31 +47,40 @@ class SampleNoise:
 
     @classmethod
     def of(
-        cls, values: Floats, design: Design, model: LinearModel, contrasts: Floats, gappiness: float
+        cls,
+        values: Floats,
+        precisions: Floats | None,
+        design: Design,
+        model: LinearModel,
+        contrasts: Floats,
+        gappiness: float,
     ) -> Self | None:
         """From the first features, which must be a fair sample. None stands for equal weights."""
         values = values[:, :_WEIGHING_FEATURES]
+        precisions = None if precisions is None else precisions[:, :_WEIGHING_FEATURES]
+        residuals = partial(_scaled_residuals, values, precisions, model)
         groups = np.zeros(len(values), int) if design.groups is None else design.groups
-        squares, df = _scaled_residuals(values, model, np.ones(len(values)))
+        squares, df = residuals(np.ones(len(values)))
         surplus = np.vstack([squares - df, membership(groups) @ (squares - df)])
         z = np.max(np.abs(surplus.sum(axis=1)) / np.sqrt(np.sum(surplus**2, axis=1) + 1e-6))
         if df.shape[1] < FEWEST_FEATURES or z <= _SIGNIFICANT_Z:
             return None
-        variances, pooled, own = _reml_variances(values, model, groups, squares, df)
+        variances, pooled, own = _reml_variances(residuals, groups, squares, df)
         judged = variances if groups.any() else own
         shortfall = _shortfall(judged, df.sum(axis=1), groups, model.basis @ contrasts.T)
         need = max(gappiness, min(shortfall / _HARMLESS_SHORTFALL - 1, 1))
         if (strength := need * min(z / _SIGNIFICANT_Z - 1, 1)) <= 0:
             return None
         weights = (pooled / variances) ** strength
-        fit = fit_linear(values, model, weights=weights)
+        fit = fit_linear(values, model, None, weights, precisions)
         own *= weights / np.average(own * weights, weights=df.sum(axis=1))
-        return cls(weights, strength, values, design, fit.squares / np.maximum(fit.df, 1), own)
+        variances = fit.squares / np.maximum(fit.df, 1)
+        return cls(weights, strength, values, precisions, design, variances, own)
 
     def variance_factor(self, contrast: Contrast, estimator: Floats) -> float:
         """What the weighted fit's variance of a contrast must be multiplied by."""
         if self._design.groups is None:  # The samples at the ends of a slope may be the noisy ones.
-            own = max(np.average(self._own, weights=estimator**2), 1) ** self._strength
+            own = max(float(np.average(self._own, weights=estimator**2)), 1) ** self._strength
         elif contrast.sides is None:
             own = 1.0
         else:
@@ -83,7 +95,8 @@ class SampleNoise:
             return 1.0
         part = self._design.take(rows)
         model = LinearModel.of(part.matrix, part.batches)
-        fit = fit_linear(self._values[rows], model, weights=self.weights[rows])
+        precisions = None if self._precisions is None else self._precisions[rows]
+        fit = fit_linear(self._values[rows], model, None, self.weights[rows], precisions)
         usable = (fit.df > 0) & (self._variances > 0)
         if usable.sum() < FEWEST_FEATURES:
             return 1.0
@@ -91,9 +104,11 @@ class SampleNoise:
         return float(max(ratio, 1 / _MOST_RATIO) ** self._strength)
 
 
-def _scaled_residuals(values: Floats, model: LinearModel, weights: Floats) -> tuple[Floats, Floats]:
+def _scaled_residuals(
+    values: Floats, precisions: Floats | None, model: LinearModel, weights: Floats
+) -> tuple[Floats, Floats]:
     """Their squares over their feature's variance, and what those are if the weights are right."""
-    fit = fit_linear(values, model, weights=weights, cell_df=True)
+    fit = fit_linear(values, model, None, weights, precisions, cell_df=True)
     squares = fit.squares
     usable = (fit.df > 1) & (squares > 0)
     variances = squares[usable] / fit.df[usable]
@@ -101,13 +116,13 @@ def _scaled_residuals(values: Floats, model: LinearModel, weights: Floats) -> tu
 
 
 def _reml_variances(
-    values: Floats, model: LinearModel, groups: Ints, squares: Floats, df: Floats
+    residuals: Callable[[Floats], tuple[Floats, Floats]], groups: Ints, squares: Floats, df: Floats
 ) -> tuple[Floats, float, Floats]:
     """Each sample's as it is weighted, that of the groups pooled, and each sample's by itself.
 
     The residuals are those under equal weights.
     """
-    variances = of_groups = np.ones(len(values))
+    variances = of_groups = np.ones(len(groups))
     for _ in range(_MOST_STEPS):
         counts = df.sum(axis=1) + 1  # The 1 keeps a sample without residuals as it is.
         own = variances * (squares.sum(axis=1) + 1) / counts
@@ -119,7 +134,7 @@ def _reml_variances(
         variances, before = of_groups * excess, variances
         if np.ptp(np.log(variances / before)) < 2 * _SETTLED:
             break
-        squares, df = _scaled_residuals(values, model, 1 / variances)
+        squares, df = residuals(1 / variances)
     return variances, float(np.average(of_groups, weights=counts)), own
 
 

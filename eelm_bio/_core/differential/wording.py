@@ -31,6 +31,8 @@ _REFERENCES = {
     "Chemistry 92, 6278-6287.",
     "Lancaster 1961": "Lancaster HO (1961). Significance tests in discrete distributions. Journal "
     "of the American Statistical Association 56, 223-234.",
+    "Lange et al. 1989": "Lange KL, Little RJA, Taylor JMG (1989). Robust statistical modeling "
+    "using the t distribution. Journal of the American Statistical Association 84, 881-896.",
     "Law et al. 2014": "Law CW, Chen Y, Shi W, Smyth GK (2014). voom: precision weights unlock "
     "linear model analysis tools for RNA-seq read counts. Genome Biology 15, R29.",
     "Li and Smyth 2023": "Li M, Smyth GK (2023). Neither random nor censored: estimating "
@@ -124,6 +126,8 @@ class Account:
             f"Each feature's measured values got a linear model and a {self._test_name()}"
             + (f", allowing for {', '.join(allowed)}." if allowed else ".")
         )
+        if applied.precisions:
+            yield "Each value was weighted by the standard error that its precursors gave it."
         if applied.weights:
             yield "Groups and outlying samples that are noisier throughout were weighted down."
         if np.isnan(first.tested).any():
@@ -176,6 +180,11 @@ class Account:
             f"For each feature, the linear model {test.formula} was fitted"
             + (" to the observed values, without imputation." if gaps else ".")
         )
+        if applied.precisions:
+            yield (
+                "Observations received precision weights from the trend of the residual variance "
+                "on their standard errors (after Law et al. 2014)."
+            )
         if applied.weights:
             yield (
                 "Groups and outlying samples were weighted by their residual variance across "

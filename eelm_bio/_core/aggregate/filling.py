@@ -1,0 +1,39 @@
+"""The last step in filling rolled-up values: every cell is weighed by its error."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eelm_bio._core.impute import Imputation, Request
+from eelm_bio._runtime.threads import single_threaded_blas
+
+from .support import Support
+
+_FEWEST_RUNS, _FEWEST_PROTEINS = 3, 50
+
+
+@single_threaded_blas()
+def with_errors(result: Imputation, support: Support, request: Request) -> Imputation:
+    """For the samples and features that are in use, and were completed."""
+    from .denoise import denoised  # An ordinary fill starts sooner without it.
+
+    value_type, scale = request.value_type, request.value_type.working
+    logs = scale.forward(value_type.with_gaps(result.values).astype(float))
+    runs = np.isfinite(logs).any(axis=1) & (
+        True if request.use_samples is None else request.use_samples
+    )
+    proteins = np.isfinite(logs[runs]).all(axis=0) & request.used(slice(0, logs.shape[1]))
+    proteins &= ~result.filled[runs].all(axis=0)
+    too_few = runs.sum() < _FEWEST_RUNS or proteins.sum() < _FEWEST_PROTEINS
+    if too_few or value_type.scale not in ("linear", "log"):
+        return result
+    cells = np.ix_(runs, proteins)
+    values, sd, measured = result.values.copy(), result.sd.copy(), ~result.filled[cells]
+    se = support.se[cells] * (np.log(2) if scale.kind == "log" else 1)
+    errors = np.where(measured, se, scale.sd_forward(values[cells], sd[cells]))
+    logs, errors = denoised(logs[cells], errors, measured)
+    shrunk = scale.backward(logs)
+    values[cells] = np.where(measured, shrunk, np.clip(shrunk, *result.report["bounds"]))
+    sd[cells] = scale.sd_backward(values[cells], errors)
+    report = result.report | {"n_shrunk": int(measured.sum())}
+    return replace(result, values=values, sd=sd, report=report)

@@ -1,0 +1,165 @@
+"""The fit of each protein by itself, given what all precursors say of the noise and the gaps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eelm_bio._core.arrays import Floats, Ints
+from eelm_bio._runtime.jit import helper, kernel
+
+_STUDENT_DF = 4
+_SWEEPS = 3
+_LEAST_FREEDOM = 0.2  # A cell that decides its own fit has a residual that says little.
+
+
+class Precursors(NamedTuple):
+    """Those of one protein follow each other. Matrices are precursors by runs."""
+
+    cells: Floats
+    """Less the runs' loadings; 0 at the gaps."""
+    weights: Floats
+    """0 at the gaps."""
+    levels: Floats
+    variances: Floats
+    squares: Floats
+    """Of the residuals."""
+    df: Floats
+
+
+class Detection(NamedTuple):
+    """The log odds that a precursor is detected in a run."""
+
+    usual: Floats
+    slopes: Floats
+    """How fast they rise with the precursor's value."""
+    bins: Ints
+    depths: Floats
+    """Bins by runs: what the run adds to them."""
+
+
+class Proteins(NamedTuple):
+    """Matrices are proteins by runs."""
+
+    starts: Ints
+    """Of their precursors, and then the end."""
+    changes: Floats
+    noise: Floats
+    """The factor on the precursors' variances."""
+    precisions: Floats
+    """Of the changes."""
+
+
+@kernel
+def fit_proteins(
+    precursors: Precursors, detection: Detection, proteins: Proteins, which: Ints, reweigh: bool
+) -> None:
+    """One round, in place."""
+    cells, weights, levels, variances, squares, df = precursors
+    totals = np.empty(cells.shape[1])
+    for protein in which:
+        start, end = proteins.starts[protein], proteins.starts[protein + 1]
+        change, noise = proteins.changes[protein], proteins.noise[protein]
+        if reweigh:
+            _total_weights(weights, start, end, totals)
+            for at in range(start, end):
+                _reweigh(cells[at], weights[at], levels[at], variances[at], change, noise, totals)
+        _total_weights(weights, start, end, totals)
+        for _ in range(_SWEEPS):
+            _sweep(cells, weights, levels, detection, start, end, change, totals)
+
+        precision = proteins.precisions[protein]
+        precision[:] = 0
+        for at in range(start, end):
+            own, square, free = weights[at].sum(), 0.0, 0.0
+            for run in range(len(change)):
+                weight = weights[at, run]
+                if weight > 0:
+                    square += (cells[at, run] - levels[at] - change[run]) ** 2 / noise[run]
+                    free += (1 - weight / totals[run]) * (1 - weight / own)
+                    # Cells that agree by chance are no more precise for it.
+                    precision[run] += min(weight, 1 / (variances[at] * noise[run]))
+            squares[at], df[at] = square, free
+
+
+@helper
+def _sweep(
+    cells: Floats,
+    weights: Floats,
+    levels: Floats,
+    detection: Detection,
+    start: int,
+    end: int,
+    change: Floats,
+    totals: Floats,
+) -> None:
+    """The changes, and then the levels, each by a step toward the likelihood's peak."""
+    scores, curvatures = np.zeros(len(change)), totals.copy()
+    for at in range(start, end):
+        for run in range(len(change)):
+            scores[run] += weights[at, run] * (cells[at, run] - levels[at] - change[run])
+    if end - start > 1:
+        _add_detection(weights, detection, start, end, change, scores, curvatures)
+    centre, count = 0.0, 0
+    for run in range(len(change)):
+        if totals[run] > 0:
+            change[run] += scores[run] / curvatures[run]
+            centre, count = centre + change[run], count + 1
+    for run in range(len(change)):
+        change[run] -= centre / count
+    for at in range(start, end):
+        score, own = 0.0, 0.0
+        for run in range(len(change)):
+            score += weights[at, run] * (cells[at, run] - levels[at] - change[run])
+            own += weights[at, run]
+        levels[at] += score / own
+
+
+@helper
+def _add_detection(
+    weights: Floats,
+    detection: Detection,
+    start: int,
+    end: int,
+    change: Floats,
+    scores: Floats,
+    curvatures: Floats,
+) -> None:
+    """More precursors than expected say that the protein is higher, given that a run has any."""
+    usual, slopes, bins, depths = detection
+    expected, none = np.zeros(len(change)), np.ones(len(change))
+    for at in range(start, end):
+        slope = slopes[at]
+        for run in range(len(change)):
+            chance = 1 / (1 + np.exp(-usual[at] - depths[bins[at], run] - slope * change[run]))
+            scores[run] += slope * (weights[at, run] > 0)
+            expected[run] += slope * chance
+            none[run] *= 1 - chance
+            curvatures[run] += slope * slope / 4
+    for run in range(len(change)):
+        scores[run] -= expected[run] / max(1 - none[run], 1e-12)
+
+
+@helper
+def _reweigh(
+    cells: Floats,
+    weights: Floats,
+    level: float,
+    variance: float,
+    change: Floats,
+    noise: Floats,
+    totals: Floats,
+) -> None:
+    own = weights.sum()
+    for run in range(len(change)):
+        if weights[run] > 0:
+            free = max((1 - weights[run] / totals[run]) * (1 - weights[run] / own), _LEAST_FREEDOM)
+            square = (cells[run] - level - change[run]) ** 2 / free
+            weights[run] = (_STUDENT_DF + 1) / (_STUDENT_DF * variance * noise[run] + square)
+
+
+@helper
+def _total_weights(weights: Floats, start: int, end: int, totals: Floats) -> None:
+    totals[:] = 0
+    for at in range(start, end):
+        for run in range(len(totals)):
+            totals[run] += weights[at, run]

@@ -1,0 +1,77 @@
+"""The test and the fill, on values that know their errors."""
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from reference.precursors import precursor_study
+from sklearn.metrics import average_precision_score
+
+import eelm_bio as eb
+
+
+def rolled_up(seed, **options):
+    study = precursor_study(seed, **options)
+    return eb.pp.aggregate_features(study, "protein"), study.uns["effects"]
+
+
+def without_errors(proteins):
+    return ad.AnnData(proteins.X.copy(), proteins.obs, proteins.var)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"sizes": (3, 9)}, {"depth": 1.5}], ids=["even", "uneven", "shallow group"]
+)
+def test_the_error_rate_holds_however_many_precursors_there_are(options):
+    tables = []
+    for seed in range(6):
+        proteins, _ = rolled_up(seed, **options)
+        tables.append(eb.tl.differential_test(proteins, "group"))
+    table = pd.concat(tables).dropna(subset="pvalue")
+    rates = (table["pvalue"] < 0.05).groupby(table["n_features"].to_numpy() > 4).mean()
+    assert rates.between(0.02, 0.075).all()
+    assert (table["qvalue"] < 0.05).sum() <= 2
+
+
+def test_the_errors_improve_the_test():
+    proteins, effects = rolled_up(0, sizes=(3, 3), n_proteins=1500, changed=0.2, limit=18)
+    scores = []
+    for each in (proteins, without_errors(proteins)):
+        table = eb.tl.differential_test(each, "group")
+        pvalues = table["pvalue"].reindex(effects.index).fillna(1)
+        scores.append(average_precision_score(effects != 0, -pvalues))
+        assert ("precision weights" in table.attrs["methods"]) == (each is proteins)
+    assert scores[0] > scores[1]
+
+
+def test_the_errors_improve_the_completed_matrix():
+    study = precursor_study(1, sizes=(5, 5), n_proteins=800, changed=0.2, limit=19)
+    proteins = eb.pp.aggregate_features(study, "protein")
+    proteins = proteins[:, proteins.var["n_features"] > 0].copy()
+    truth, errors = study.uns["truth"][proteins.var_names].to_numpy(), []
+    for each in (without_errors(proteins), proteins):
+        eb.pp.eelm_impute(each)
+        error = each.layers["eelm"] - truth
+        error -= error.mean(axis=0)
+        errors.append(np.std(error - np.median(error, axis=1, keepdims=True)))
+    assert errors[1] < 0.9 * errors[0]
+
+
+def test_shrunken_values_are_never_tested():
+    proteins, _ = rolled_up(2, changed=0.1)
+    expected, measured = eb.tl.differential_test(proteins, "group"), proteins.X.copy()
+    eb.pp.eelm_impute(proteins)
+    np.testing.assert_array_equal(proteins.X, measured)
+    pd.testing.assert_frame_equal(eb.tl.differential_test(proteins, "group"), expected)
+    with pytest.raises(ValueError, match="rolled up and then filled"):
+        eb.tl.differential_test(proteins, "group", layer="eelm")
+    proteins.X = proteins.layers["eelm"]
+    with pytest.raises(ValueError, match="rolled up and then filled"):
+        eb.tl.differential_test(proteins, "group")
+
+
+def test_values_without_an_error_are_refused():
+    proteins, _ = rolled_up(3)
+    proteins.X[np.isnan(proteins.X)] = 15
+    with pytest.raises(ValueError, match="no standard error"):
+        eb.tl.differential_test(proteins, "group")
