@@ -58,7 +58,8 @@ class SampleValues(str):
         codes, names = group_codes(groups)
         known = [symbol_column(features), description_column(features)]
         self.values, self.by_group = values, np.argsort(codes, kind="stable")
-        self.groups = pd.Series(np.array(names, object)[codes], groups.index, name=groups.name)
+        labels = np.array(names, object)[codes] if (groups != "").any() else ""
+        self.groups = pd.Series(labels, groups.index, name=groups.name)
         self.features = features[[name for name in known if name is not None]].copy()
         return self
 

@@ -227,4 +227,4 @@ def _earlier_steps(adata: AnnData) -> Iterator[str]:
             f"which removed {rule['n_removed']:,} of {rule['n_before']:,}."
         )
     if "normalize_samples" in adata.uns:
-        yield "The samples had been normalised beforehand."
+        yield "The samples had been normalised beforehand, by one scaling factor each."

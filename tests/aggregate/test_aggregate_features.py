@@ -104,7 +104,7 @@ def test_counts_are_summed():
 
 
 def test_filled_precursors_count_as_gaps():
-    study = precursor_study(4, n_proteins=60)
+    study = precursor_study(4, n_proteins=60, limit=15)
     expected = eb.pp.aggregate_features(study, "protein")
     eb.pp.eelm_impute(study)
     found = eb.pp.aggregate_features(study, "protein", layer="eelm")

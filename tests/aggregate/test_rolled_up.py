@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from reference.precursors import precursor_study
-from sklearn.metrics import average_precision_score
 
 import eelm_bio as eb
 
@@ -33,15 +32,26 @@ def test_the_error_rate_holds_however_many_precursors_there_are(options):
     assert (table["qvalue"] < 0.05).sum() <= 2
 
 
-def test_the_errors_improve_the_test():
-    proteins, effects = rolled_up(0, sizes=(3, 3), n_proteins=1500, changed=0.2, limit=18)
-    scores = []
-    for each in (proteins, without_errors(proteins)):
-        table = eb.tl.differential_test(each, "group")
-        pvalues = table["pvalue"].reindex(effects.index).fillna(1)
-        scores.append(average_precision_score(effects != 0, -pvalues))
-        assert ("precision weights" in table.attrs["methods"]) == (each is proteins)
-    assert scores[0] > scores[1]
+def test_cells_are_weighted_by_their_errors():
+    rng, shape = np.random.default_rng(0), (10, 2000)
+    se = rng.choice([0.1, 1], shape, p=[0.8, 0.2]) * rng.lognormal(0, 0.5, shape[1])
+    obs = pd.DataFrame({"group": np.repeat(["a", "b"], 5)}).rename(index=str)
+    layers = {"se": se, "n_features": np.ones(shape, int)}
+    proteins = ad.AnnData(20 + se * rng.normal(size=shape), obs, layers=layers)
+    weighted, plain = (
+        eb.tl.differential_test(each, "group") for each in (proteins, without_errors(proteins))
+    )
+    assert weighted["effect"].abs().mean() < 0.5 * plain["effect"].abs().mean()
+    assert 0.03 < np.mean(weighted["pvalue"] < 0.05) < 0.065
+    assert "precision weights" in weighted.attrs["methods"]
+    assert "precision weights" not in plain.attrs["methods"]
+
+
+def test_a_change_that_one_precursor_shows_ranks_below_a_like_one_of_many():
+    proteins, _ = rolled_up(0, changed=0.3, limit=None)
+    table = eb.tl.differential_test(proteins, "group")
+    size = table["effect_shrunk"].abs() * table["n_features"] / (table["n_features"] + 1)
+    assert size.iloc[np.argsort(table["rank"])].is_monotonic_decreasing
 
 
 def test_the_errors_improve_the_completed_matrix():

@@ -21,5 +21,15 @@ class Support:
         numbers = self.n_features
         return np.maximum(numbers.sum(axis=0) / np.maximum(np.sum(numbers > 0, axis=0), 1), 1)
 
+    @property
+    def credit(self) -> Floats:
+        """The share of its change by which a protein is ranked: a soft two-peptide rule.
+
+        A wrongly identified precursor shows another protein's change in every run alike, so no
+        number of runs reveals it. A protein counts as if one more precursor had shown no change.
+        """
+        numbers = np.maximum(self.n_features.max(axis=0), 1)
+        return numbers / (numbers + 1)
+
     def take(self, samples: Ints | Bools, features: Ints | Bools) -> "Support":
         return Support(self.se[samples][:, features], self.n_features[samples][:, features])

@@ -100,7 +100,7 @@ def _inverse_trigamma(value: float) -> float:
 
 
 def moderate_by_bin(squares: Floats, df: Floats, means: Floats) -> tuple[Floats, Floats]:
-    """High counts differ far more in their variance than low ones, and are moderated less."""
+    """Where the variances scatter more, as among high counts, they are moderated less."""
     moderated = np.empty((2, len(means)))
     for members in _bins(means):
         moderated[:, members] = moderate(

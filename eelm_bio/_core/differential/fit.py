@@ -84,9 +84,11 @@ class Fit:
             values, model, in_basis, weights, precisions, advance=lambda share: advance(share / 2)
         )
 
-        variances, df = (moderate_by_bin if known.skewed else moderate)(
-            fit.squares / scale, fit.df, means
-        )
+        # Low counts, and proteins of few precursors, differ from high ones in how much they vary.
+        moderated = moderate_by_bin if known.skewed or precise is not None else moderate
+        # In a dye swap the mean is itself a residual, and a trend on it would fit the noise.
+        trend_on = means if model.fits_constant else np.zeros_like(means)
+        variances, df = moderated(fit.squares / scale, fit.df, trend_on)
         sd, skewness = np.sqrt(variances * scale + known.added_variance), np.zeros_like(means)
         if strength := max(known.skewed, gappiness):
             skewness = strength * noise_skewness(fit.residuals, 1.0 * seen, model.leverage, means)

@@ -135,7 +135,11 @@ class Groups:
 
     def _check(self, pairs: list[tuple[int, int]], least: int) -> None:
         if not pairs:
-            raise ValueError(f"The test needs two groups of 2 samples or more, but {self}")
+            counts = zip(self.names, self.factor.value_counts(), strict=True)
+            raise ValueError(
+                f"The test needs two groups of 2 samples or more, but the column {self.column!r} "
+                f"has {listing(f'{name} ({size})' for name, size in counts)}."
+            )
         if len(pairs) > MOST_CONTRASTS:
             raise ValueError(
                 f"That makes {len(pairs):,} contrasts, and the limit is {MOST_CONTRASTS:,}. Name a "

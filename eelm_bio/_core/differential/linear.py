@@ -61,6 +61,11 @@ class LinearModel:
         return bool(self.in_batch.nnz)
 
     @property
+    def fits_constant(self) -> bool:
+        explained = np.sum(self.basis.sum(axis=0) ** 2) / len(self.basis)
+        return self.has_means or bool(explained > 1 - _NEGLIGIBLE)
+
+    @property
     def residual_df(self) -> int:
         return len(self.batches) - self.has_means * self.in_batch.shape[0] - self.basis.shape[1]
 

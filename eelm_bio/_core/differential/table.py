@@ -73,10 +73,11 @@ def answer(
             analyse(values, value_type, support, question, test, progress.advance) for test in tests
         ]
 
+    credit = np.ones(values.shape[1]) if support is None else support.credit
     rows = (
         part
         for test, analysis in zip(tests, analyses, strict=True)
-        for part in _rows(question, test, analysis, background, reported)
+        for part in _rows(question, test, analysis, background, reported, credit)
     )
     table = pd.concat(rows, ignore_index=True)
     annotations = features.rename(columns=lambda name: f"{name}_var" if name in table else name)
@@ -84,7 +85,7 @@ def answer(
     table = pd.concat([table, annotations.reset_index(drop=True)], axis=1)
     table.index = annotations.index
     table.attrs = _settings(question, value_type, samples.index[used], tests, analyses[0])
-    account = Account(question, value_type, samples, used, tests, analyses)
+    account = Account(question, value_type, samples, used, tests, analyses, support is not None)
     table.attrs["steps"] = [*earlier_steps, *account.steps()]
     table.attrs["methods"], table.attrs["references"] = account.methods(earlier_steps)
     table.attrs["annotations"] = list(annotations.columns)
@@ -109,7 +110,12 @@ def _with_values(values: Floats, names: pd.Index, use: Bools | None) -> Bools:
 
 
 def _rows(
-    question: Question, test: Test, analysis: Analysis, background: Bools, reported: Bools
+    question: Question,
+    test: Test,
+    analysis: Analysis,
+    background: Bools,
+    reported: Bools,
+    credit: Floats,
 ) -> Iterator[pd.DataFrame]:
     def for_all(vector: Any, elsewhere: Any = np.nan) -> Any:
         whole = np.full(len(reported), elsewhere)
@@ -130,6 +136,7 @@ def _rows(
             ]
             largest = np.where(np.isnan(effects), -1, for_all(result.largest, 0))
             names, sides = np.array([*every, ("", "")], object)[largest].T, None
+        sizes = shrunk * for_all(credit) if question.ranks_by_effect else None
         group, reference = (slice(None), slice(0)) if sides is None else sides
         yield pd.DataFrame(
             {
@@ -144,7 +151,7 @@ def _rows(
                 "pvalue": pvalues,
                 "qvalue": qvalues(pvalues),
                 "effect_shrunk": shrunk,
-                "rank": ranks(pvalues, effects, shrunk if question.ranks_by_effect else None),
+                "rank": ranks(pvalues, effects, sizes),
                 "n_group": for_all(seen[group].sum(axis=0), 0),
                 "n_reference": for_all(seen[reference].sum(axis=0), 0),
                 "absent": for_all(found.absent, False),

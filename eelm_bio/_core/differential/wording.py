@@ -41,6 +41,8 @@ _REFERENCES = {
     "Mantel and Haenszel 1959": "Mantel N, Haenszel W (1959). Statistical aspects of the analysis "
     "of data from retrospective studies of disease. Journal of the National Cancer Institute 22, "
     "719-748.",
+    "Matthews et al. 1990": "Matthews JNS, Altman DG, Campbell MJ, Royston P (1990). Analysis of "
+    "serial measurements in medical research. BMJ 300, 230-235.",
     "McCarthy and Smyth 2009": "McCarthy DJ, Smyth GK (2009). Testing significance relative to a "
     "fold-change threshold is a TREAT. Bioinformatics 25, 765-771.",
     "Ritchie et al. 2006": "Ritchie ME, Diyagama D, Neilson J, et al. (2006). Empirical array "
@@ -86,6 +88,7 @@ class Account:
     used: Bools
     tests: list[Test]
     analyses: list[Analysis]
+    rolled_up: bool
 
     @property
     def _applied(self) -> Applied:
@@ -111,7 +114,7 @@ class Account:
             yield offsets_step(first.offsets)
         else:
             reason = why_no_offsets(first.tested, self.value_type) if question.normalize else None
-            yield "The samples were not normalised" + (f": {reason}." if reason else ".")
+            yield "The test did not normalise the samples" + (f": {reason}." if reason else ".")
         if (units := self.tests[0].design.replicates) is not None:
             yield (
                 f"The {used.sum()} samples count as {units.max() + 1} biological units, by "
@@ -172,7 +175,8 @@ class Account:
             yield (
                 f"The samples of each of the {units.max() + 1:,} biological units "
                 f"({question.replicate_key}) were averaged; a unit that was measured under the "
-                "conditions being compared was averaged within each, and served as its own block."
+                "conditions being compared was reduced to its own contrast between them (summary "
+                "measures; Matthews et al. 1990)."
             )
         yield from self._notes
         gaps = np.isnan(self.analyses[0].tested).any()
@@ -180,6 +184,8 @@ class Account:
             f"For each feature, the linear model {test.formula} was fitted"
             + (" to the observed values, without imputation." if gaps else ".")
         )
+        names = [contrast.name for each in self.tests for contrast in each.contrasts]
+        yield f"The contrast{' was' if len(names) == 1 else 's were'} {listing(names, 10)}."
         if applied.precisions:
             yield (
                 "Observations received precision weights from the trend of the residual variance "
@@ -260,4 +266,7 @@ class Account:
         return f"{kind} {'F' if applied.f_test else 't'}-test"
 
     def _order(self) -> str:
-        return "the size of their shrunken effects" if self.question.ranks_by_effect else "p-value"
+        if not self.question.ranks_by_effect:
+            return "p-value"
+        credit = ", times n / (n + 1) for n precursors" * self.rolled_up
+        return f"the size of their shrunken effects{credit}"
