@@ -1,6 +1,7 @@
 """Fill absent features from a reference: the error beside a ridge's, the coverage, and the time.
 
 python benchmarks/impute_reference.py accuracy FOLDER_OF_H5AD_FILES
+python benchmarks/impute_reference.py blocks FOLDER_OF_H5AD_FILES
 python benchmarks/impute_reference.py speed
 """
 
@@ -12,6 +13,9 @@ from pathlib import Path
 
 import anndata as ad
 import numpy as np
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import eelm_bio as eb
 
@@ -51,6 +55,34 @@ def accuracy(folder: Path) -> None:
         print(f"| {path.stem} | {cohort.n_obs} x {cohort.n_vars} | {ratio:.3f} | {coverage:.1%} |")
 
 
+def blocks(folder: Path) -> None:
+    breast = ad.read_h5ad(folder / "breast_two_modalities.h5ad")
+    heart = ad.read_h5ad(folder / "heart_metabolites.h5ad")
+    is_mrna = (breast.var["modality"] == "mRNA").to_numpy()
+    print("| Absent | Error | The ridge's | The feature mean's | 90% intervals cover |")
+    for name, cohort, absent in (
+        ("proteins", breast, ~is_mrna),
+        ("mRNAs", breast, is_mrna),
+        ("last metabolites", heart, np.arange(heart.n_vars) >= 0.7 * heart.n_vars),
+    ):
+        complete = np.isfinite(cohort.X).all(axis=0)
+        scores = [block_scores(cohort[:, complete], absent[complete], fold) for fold in range(3)]
+        *squares, covered = np.mean(scores, axis=0)
+        print("|", name, *(f"| {each**0.5:.2f}" for each in squares), f"| {covered:.0%} |")
+
+
+def block_scores(cohort: ad.AnnData, absent: np.ndarray, fold: int) -> list[float]:
+    held = np.arange(cohort.n_obs) % 5 == fold
+    reference, whole = cohort[~held].copy(), cohort[held][:MOST_NEW_SAMPLES].copy()
+    new = eb.pp.eelm_impute(whole[:, ~absent], reference=reference, copy=True)
+    new, truth = new[:, cohort.var_names[absent]], whole.X[:, absent]
+    ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(0, 4, 9)))
+    ridge.fit(reference.X[:, ~absent], known := reference.X[:, absent])
+    fills = new.layers["eelm"], ridge.predict(whole.X[:, ~absent]), known.mean(axis=0)
+    covered = np.abs(fills[0] - truth) < 1.645 * new.layers["eelm_sd"]
+    return [*(np.mean((each - truth) ** 2) for each in fills), covered.mean()]
+
+
 def methylation(n: int, m: int) -> ad.AnnData:
     """Made-up beta values with ten broad factors, and modules of 50 probes scattered all over."""
     rng = np.random.default_rng(0)
@@ -82,4 +114,5 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    accuracy(Path(sys.argv[2])) if sys.argv[1] == "accuracy" else speed()
+    jobs = {"accuracy": accuracy, "blocks": blocks, "speed": speed}
+    jobs[sys.argv[1]](*map(Path, sys.argv[2:]))

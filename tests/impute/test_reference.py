@@ -57,6 +57,23 @@ def test_error_bars_hold_also_in_another_cohort(n_features, shift, noise):
     assert 0.86 < coverage(from_reference(new_samples(truth, n_features)), truth) < 0.94
 
 
+@pytest.mark.parametrize("shift", [0, 4])
+def test_a_modality_that_lacks_the_samples_offsets_does_not_get_them(shift):
+    rng = np.random.default_rng(0)
+    shared = rng.normal(size=(112, 2))
+    given = expression(112, 200) + shared @ rng.normal(0, 0.4, (2, 200))
+    given += rng.normal(0, 0.7, (112, 1))
+    other = expression(112, 150, seed=1) + shared @ rng.normal(0, 0.7, (2, 150))
+    truth = np.hstack([given, other])
+    reference = ad.AnnData(truth[12:], var=pd.DataFrame(index=NAMES[:350]))
+    result = from_reference(new_samples(given[:12] + shift, 200), reference)
+    assert 0.85 < coverage(result, truth[:12]) < 0.97
+    if not shift:  # Otherwise nothing tells whether the other modality is shifted too.
+        absent = np.isnan(result.X)
+        by_mean = rmse(truth[:12], truth[12:].mean(axis=0), absent)
+        assert rmse(truth[:12], result.layers["eelm"], absent) < 0.85 * by_mean
+
+
 @pytest.mark.parametrize("pool_size", [2**15, 800])
 def test_a_sample_is_filled_alike_alone_and_among_others(pool_size, monkeypatch):
     """With the small pool, the first two get pools of their own and the third the whole fit."""

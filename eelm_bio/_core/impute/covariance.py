@@ -29,8 +29,9 @@ class Covariance(Protocol):
     def fill(self, features: Features, workers: Workers) -> None:
         """Fill the gaps, and set the residuals and variances, in place."""
 
-    def scores(self, z: Floats) -> Floats:
-        """Rows in the coordinates that the covariance describes."""
+    @property
+    def axes(self) -> Floats | None:
+        """The components that it describes, or None for all."""
 
     def damping(self, z: Floats) -> "Damping":
         """How to compare the filled rows `z`."""
@@ -124,8 +125,9 @@ class FullCovariance:
         )
         part.recentre(rescale=final)
 
-    def scores(self, z: Floats) -> Floats:
-        return z
+    @property
+    def axes(self) -> None:
+        return None
 
     def damping(self, z: Floats) -> "Damping":
         return Damping.of_gram(z.T @ z / len(z))
@@ -216,7 +218,7 @@ class LowRankCovariance:
         return 1 / np.maximum(1 - self.axes**2 @ self._trust, 0.1)
 
     def _refill(self, part: Features) -> Floats:
-        scores = self.scores(part.z)
+        scores = part.z @ self.axes
         np.subtract(part.z, (scores * self._trust) @ self.axes.T, out=part.residual)
         # A gap's old fill holds its new one back by its leverage.
         part.z[:] -= part.residual * part.gaps * np.minimum(self._inflation, _LONGEST_STRIDE)
@@ -236,9 +238,6 @@ class LowRankCovariance:
             ]
 
         workers.map(run, row_blocks(*features.gaps.shape))
-
-    def scores(self, z: Floats) -> Floats:
-        return z @ self.axes
 
     def damping(self, z: Floats) -> "Damping":
         return Damping.of_components(self.axes, self.eigenvalues, self.noise)

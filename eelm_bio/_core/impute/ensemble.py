@@ -17,6 +17,7 @@ from eelm_bio._runtime.threads import Workers, blocks
 from .covariance import Covariance, first_fill
 from .features import Features
 from .members import (
+    LACKING,
     FirstFill,
     KernelELM,
     Member,
@@ -227,6 +228,7 @@ class Ensemble:
             for member in self.members
             for name in member.prior_slopes
         }
+        evidence[LACKING] = np.zeros(size, np.float32)
         query = query[rows] if len(rows) < len(learnable) else query
         for name, predict in predictors.items() if len(rows) else ():
             prediction = predict(query)

@@ -20,7 +20,7 @@ from eelm_bio._runtime.threads import SERIAL, Workers
 from .covariance import Covariance, Damping
 from .features import Features, row_blocks
 from .kernels.kernel_ridge import Dual, Primal, Problems, Solver
-from .kernels.neighbors import MOST_NEIGHBORS, NeighborIndex, Neighbors
+from .kernels.neighbors import MOST_NEIGHBORS, NeighborIndex
 from .kernels.paper import PairwisePearson, train_and_predict
 from .kernels.trend import order_trend
 from .options import Options
@@ -28,6 +28,7 @@ from .options import Options
 _KERNEL_LEAST_SAMPLES = 7  # With fewer, any similarity is chance.
 
 Named = dict[str, Floats]
+LACKING = "lacking"  # Evidence on a new sample: the share of the neighbours that it lacks.
 
 
 def fit_members(
@@ -228,16 +229,17 @@ class KernelELM:
                 "disagreement": np.abs(fit.mean - first) + 0.1,
             }
             if new is not None:
-                evidence["kernel_variance"] += _lost_variance(query, near, lacks, evidence)
+                lacking = np.einsum("jk,jks->js", near.weights**2, lacks[near.indices])
+                evidence[LACKING] = lacking[rows, samples]
+                evidence["kernel_variance"] += _lost_variance(query, evidence)
             return MemberPrediction(fit.mean, evidence)
 
         return predict
 
 
-def _lost_variance(query: Query, near: Neighbors, lacks: Bools, evidence: Named) -> Floats:
-    """Where a new sample `lacks` the neighbours, the kernel is no better than the first fill."""
-    features, (rows, samples) = query.features, query.cells
-    share = np.einsum("jk,jks->js", near.weights**2, lacks[near.indices])[rows, samples]
+def _lost_variance(query: Query, evidence: Named) -> Floats:
+    """Where a new sample lacks the neighbours, the kernel is no better than the first fill."""
+    features, rows, share = query.features, query.cells[0], evidence[LACKING]
     first = (np.square(features.residual) * ~features.gaps).sum(axis=1) / features.n_values
     return share * np.maximum(first[rows] / evidence["misfit"] - evidence["kernel_variance"], 0)
 

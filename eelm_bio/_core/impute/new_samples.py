@@ -4,6 +4,9 @@ A ridge regression on the training samples makes the first fill, and the members
 The weights and error bars of the fit hold for a training sample with a few gaps. A new sample may
 come from another cohort or lack most features. So copies of it are filled too, with some measured
 cells hidden, and those errors set its weights and the size of its error bars.
+
+Those cells cannot speak for a feature whose neighbours the sample lacks too, as it lacks all of
+another modality. Such a feature is left to the regression, and judged on the training samples.
 """
 
 from dataclasses import dataclass, replace
@@ -14,13 +17,15 @@ import numpy as np
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._runtime.threads import Workers
 
-from .covariance import OffsetBasis
 from .ensemble import MIN_CELLS, Answers, Ensemble, Estimates, conformal_factor
 from .features import Features, offset_gain
-from .members import NewSamples, Query
+from .members import LACKING, NewSamples, Query
 from .options import Options
+from .sample_regression import SampleFit, SampleRegression
 
 _FAR = 1.5  # Of a sample's median z, and of its median |z|, which is 0.67 in a training sample.
+# The shares of a feature's neighbours between whose lack the regression takes over. Trial.
+_LACKING = 0.5, 0.9
 _LARGEST_Z = 1e30  # It is still a float32.
 
 
@@ -50,7 +55,7 @@ def estimate_new(
     offsets, factors = _brought_near(ensemble, z, gain)
     candidates, seed = targets[~pool.fallback[targets]], ensemble.options.seed
     folds = [_hidden_folds(column, candidates, seed) for column in gaps.T]
-    new, asked, owners = _with_copies(ensemble, z, folds, workers)
+    new, asked, owners, fits = _with_copies(ensemble, z, folds, workers)
     is_copy = np.diff(owners, prepend=-1) == 0
     asked[:, ~is_copy], predictors = wanted, ensemble.predictors(new, workers)
     rows = np.flatnonzero(asked.any(axis=1))
@@ -74,8 +79,35 @@ def estimate_new(
         mean, sd, fallback = own.mix(answers[cells], np.zeros(len(cells)))
         sd *= np.where(fallback, max(widening, 1), widening)
         found = Estimates(rows[cells], samples[cells], mean, sd, fallback)
+        share = _unlike_hidden(answers[cells], answers[tests]) * ~fallback
+        if fits and share.any():
+            offset = gain[found.rows] * offsets[sample] / factors[sample]
+            _leave_to_regression(found, share, answers[cells], fits[sample], offset)
         parts.append(NewEstimates(found, truth, errors))
     return NewEstimates.joined(parts)
+
+
+def _unlike_hidden(gaps: Answers, hidden: Answers) -> Floats:
+    """How far each gap lacks its neighbours, beyond what befalls the hidden cells by chance."""
+    lacking, by_chance = (np.interp(x.evidence[LACKING], _LACKING, (0, 1)) for x in (gaps, hidden))
+    expected = by_chance.sum() * len(lacking) / max(len(by_chance), 1)
+    return lacking * max(1 - expected / (lacking.sum() + 1e-9), 0)
+
+
+def _leave_to_regression(
+    cells: Estimates, share: Floats, answers: Answers, fit: SampleFit, in_mean: Floats
+) -> None:
+    """In place, by each cell's `share`. `in_mean` is the offset that `answers` hold, as a z.
+
+    Nothing says whether such features share another cohort's offset, so both count alike.
+    """
+    at = np.flatnonzero(share)
+    z, variance, offset = fit.cross_validated(cells.rows[at])
+    half, unit, share = (offset + in_mean[at]) / 2, answers.feature_sd[at], share[at]
+    regressed = answers.feature_mean[at] + unit * (z + offset - half)
+    cells.mean[at] += share * (regressed - cells.mean[at])
+    own = (cells.sd[at] / unit) ** 2
+    cells.sd[at] = unit * np.sqrt(own + share * np.maximum(variance + half**2 - own, 0))
 
 
 def _brought_near(ensemble: Ensemble, z: Floats, gain: Floats) -> tuple[Floats, Floats]:
@@ -98,8 +130,9 @@ def _brought_near(ensemble: Ensemble, z: Floats, gain: Floats) -> tuple[Floats, 
 
 def _with_copies(
     ensemble: Ensemble, z: Floats, folds: list[list[Ints]], workers: Workers
-) -> tuple[NewSamples, Bools, Ints]:
-    """Each sample followed by a copy for each fold; the hidden cells; and each column's sample."""
+) -> tuple[NewSamples, Bools, Ints, list[SampleFit]]:
+    """Each sample followed by a copy for each fold; the hidden cells; each column's sample; and
+    each sample's regression."""
     owners = np.repeat(np.arange(len(folds)), [len(own) + 1 for own in folds])
     hidden = np.zeros((len(z), len(owners)), bool)
     for column, rows in enumerate(rows for own in folds for rows in (np.empty(0, int), *own)):
@@ -108,15 +141,16 @@ def _with_copies(
         np.float32
     )
     first_fill = residual = np.zeros_like(columns)
+    fits: list[SampleFit] = []
     if ensemble.covariance is not None:
-        pool, axes = ensemble.pool, ensemble.axes
-        scores = ensemble.covariance.scores(pool.z) if axes is None else pool.z @ axes
-        regression = SampleRegression(pool, scores)
-        fits = workers.map(lambda i: regression.fill(z[:, i], folds[i]), range(len(folds)))
-        fitted, limit = np.hstack(fits, dtype=np.float32), np.float32(regression.limit)
+        axes = ensemble.covariance.axes if ensemble.axes is None else ensemble.axes
+        regression = SampleRegression(ensemble.pool, axes)
+        fits = workers.map(regression.fit, z.T)
+        parts = workers.map(lambda i: fits[i].fitted(folds[i]), range(len(folds)))
+        fitted, limit = np.hstack(parts, dtype=np.float32), np.float32(regression.limit)
         first_fill = np.where(np.isnan(columns), fitted, columns.clip(-limit, limit))
         residual = first_fill - fitted
-    return NewSamples(columns, first_fill, residual), hidden, owners
+    return NewSamples(columns, first_fill, residual), hidden, owners, fits
 
 
 def _calibrated(
@@ -158,63 +192,7 @@ def _run_length(gaps: Bools) -> int:
     return int(np.clip(np.round(usual * (1 - share) / (1 + share)), 1, _LONGEST_RUN))
 
 
-# The first fill.
-
-_LEAST_LIMIT = 10  # In sds.
-# A ridge of r per training sample says that the noise has r times the variance of the signal.
-_RIDGES = np.geomspace(1e-3, 1e3, 25)
-# Another cohort's offset may be this many times the signal, and must not be shrunk away.
-_OFFSET_SIZE = 3.0
-
-
-class SampleRegression:
-    """A ridge regression of a new sample on the training samples, over the features that it has.
-
-    Its own values choose its ridge, by their marginal likelihood.
-    """
-
-    def __init__(self, pool: Features, scores: Floats) -> None:
-        offsets = OffsetBasis.of(pool)(pool) * (_OFFSET_SIZE * np.sqrt(pool.n_samples))
-        self._root_weights = np.sqrt(pool.importance(), dtype=float)
-        self._inputs = np.hstack([scores, offsets]).astype(float)
-        self._weighted = self._inputs * self._root_weights[:, None]
-        self._gram = self._weighted.T @ self._weighted
-        self._ridges = _RIDGES * pool.n_samples
-        # Beyond what a training sample can reach, a value is a typo or the sample has failed.
-        self.limit = max(2 * np.sqrt(pool.n_samples), _LEAST_LIMIT)
-
-    def fill(self, z: Floats, folds: list[Ints]) -> Floats:
-        """The fitted values of one sample, and then those without each fold of its cells."""
-        gaps = np.isnan(z)
-        values = np.where(gaps, 0, z.clip(-self.limit, self.limit)) * self._root_weights
-        axes, shrinkage, coefficients = self._solve(values, gaps)
-        solutions = [coefficients]
-        for rows in folds:  # Woodbury's identity takes their rows out of the regression.
-            scores = self._weighted[rows] @ axes
-            missed = values[rows] - self._weighted[rows] @ coefficients
-            unseen = np.linalg.solve(np.eye(len(rows)) - scores * shrinkage @ scores.T, missed)
-            solutions.append(coefficients - axes @ (shrinkage * (unseen @ scores)))
-        return self._inputs @ np.transpose(solutions)
-
-    def _solve(self, values: Floats, gaps: Bools) -> tuple[Floats, Floats, Floats]:
-        """The Gram matrix's eigenvectors, its ridged inverse's eigenvalues, and the solution."""
-        mostly_gaps = gaps.mean() > 0.5
-        rows = self._weighted[~gaps if mostly_gaps else gaps]
-        eigenvalues, axes = np.linalg.eigh(
-            rows.T @ rows if mostly_gaps else self._gram - rows.T @ rows
-        )
-        projected = values @ self._weighted @ axes
-        shrinkage = 1 / (np.maximum(eigenvalues, 0) + self._ridges[:, None])
-        # Minus twice the log of the marginal likelihood, at the best variance of the noise.
-        unexplained = np.maximum(values @ values - shrinkage @ projected**2, 0)
-        count = np.count_nonzero(self._root_weights[~gaps])
-        # One more value of pure noise keeps a sample with next to none from being fitted exactly.
-        cost = (count + 1) * np.log(unexplained + 1)
-        best = shrinkage[np.argmin(cost - np.log(shrinkage * self._ridges[:, None]).sum(axis=1))]
-        return axes, best, axes @ (best * projected)
-
-
-# Whether a new sample's gaps can be left-censored.
+# Whether a new sample's gaps can be censored.
 
 _BEST_MEASURED = 0.2  # The share of the features, by their number of values, that are looked at.
 _MARGIN = 0.1  # Well over what a sample of the same platform loses of them.
