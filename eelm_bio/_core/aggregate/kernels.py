@@ -47,6 +47,9 @@ class Proteins(NamedTuple):
     """The factor on the precursors' variances."""
     precisions: Floats
     """Of the changes."""
+    squares: Floats
+    """Of the residuals, times their weights."""
+    df: Floats
 
 
 @kernel
@@ -68,14 +71,17 @@ def fit_proteins(
             _sweep(cells, weights, levels, detection, start, end, change, totals)
 
         precision = proteins.precisions[protein]
-        precision[:] = 0
+        precision[:], proteins.squares[protein], proteins.df[protein] = 0, 0, 0
         for at in range(start, end):
             own, square, free = weights[at].sum(), 0.0, 0.0
             for run in range(len(change)):
                 weight = weights[at, run]
                 if weight > 0:
-                    square += (cells[at, run] - levels[at] - change[run]) ** 2 / noise[run]
-                    free += (1 - weight / totals[run]) * (1 - weight / own)
+                    residual = cells[at, run] - levels[at] - change[run]
+                    share = (1 - weight / totals[run]) * (1 - weight / own)
+                    square, free = square + residual**2 / noise[run], free + share
+                    proteins.squares[protein, run] += weight * residual**2
+                    proteins.df[protein, run] += share
                     # Cells that agree by chance are no more precise for it.
                     precision[run] += min(weight, 1 / (variances[at] * noise[run]))
             squares[at], df[at] = square, free

@@ -27,6 +27,7 @@ _ROUNDS = 6
 _SAMPLED_PRECURSORS = 3000  # Enough for what is learnt of the runs.
 _CELLS_PER_BLOCK = 2**17
 _LEAST_VARIANCE, _LEAST_PRIOR_DF = 1e-8, 4
+_RUN_PRIOR_DF = 50
 _FARTHEST = 3  # A precursor's noise follows its protein's change up to this size.
 
 
@@ -50,14 +51,17 @@ def roll_up(values: Floats, protein: Ints, workers: Workers) -> RollUp:
     detection = _detection(sample - loadings[:, None], precursors)
     sizes = np.bincount(protein)
     starts, shape = np.append(0, np.cumsum(sizes)), (len(sizes), len(runs))
-    proteins = Proteins(starts, np.zeros(shape), np.ones(shape), np.zeros(shape))
+    proteins = Proteins(starts, np.zeros(shape), np.ones(shape), *np.zeros((3, *shape)))
     n_blocks = min(values.size // _CELLS_PER_BLOCK + 1, len(sizes))
     blocks = np.array_split(np.arange(len(sizes)), n_blocks)
 
     slopes = np.zeros(len(order))  # The gaps cannot be weighed before the noise is known.
+    run_noise = np.ones(len(runs))
     for at in range(_ROUNDS):
         if at:
             _learn_noise(precursors, proteins)
+            run_noise = _run_noise(proteins, run_noise)
+            proteins.noise[:] *= run_noise
             slopes = np.minimum(detection.slopes, DEEPEST_GAP / np.sqrt(precursors.variances))
         in_use = detection._replace(slopes=slopes)
         workers.map(partial(fit_proteins, precursors, in_use, proteins, reweigh=at > 0), blocks)
@@ -87,6 +91,15 @@ def _detection(sample: Floats, precursors: Precursors) -> Detection:
     return Detection(usual, table.slope[bins].astype(float), bins, np.ascontiguousarray(depths.T))
 
 
+def _run_noise(proteins: Proteins, before: Floats) -> Floats:
+    """Each run's factor on the variances: in a poor run, the precursors of a protein disagree."""
+    squares, df = proteins.squares.sum(axis=0), proteins.df.sum(axis=0)
+    if not squares.any():
+        return before
+    ratios = (squares * df.sum() / squares.sum() + _RUN_PRIOR_DF) / (df + _RUN_PRIOR_DF)
+    return before * ratios / np.median(before * ratios)
+
+
 def _learn_noise(precursors: Precursors, proteins: Proteins) -> None:
     """A precursor is as much noisier where its protein is low as lower precursors are."""
     cells, weights, levels, variances, squares, df = precursors
@@ -96,6 +109,7 @@ def _learn_noise(precursors: Precursors, proteins: Proteins) -> None:
         df = np.count_nonzero(weights, axis=1) - 1.0
     squares = squares * (df > 0)
     if np.count_nonzero(squares) < FEWEST_FEATURES:
+        proteins.noise[:] = 1
         variances[:] = max(squares.sum() / max(df.sum(), 1), _LEAST_VARIANCE)
         return
     moderated, _ = moderate(squares, df, levels, least_prior_df=_LEAST_PRIOR_DF)

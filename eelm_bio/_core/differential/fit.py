@@ -96,7 +96,7 @@ class Fit:
         effects, gap_table = fit.effects, None
         if gappiness and known.least_variances is None and not design.against_zero:
             gap_table = GapTable.of(values, means, design.strata)
-            gappy, bias = _selection_bias(gap_table, seen, means, sd, weights)
+            gappy, bias = _selection_bias(gap_table, seen, means, sd, weights, precisions)
             expected = fit_linear(bias, model, in_basis, weights, _of(precisions, gappy)).effects
             effects[:, gappy] = beyond_expected(effects[:, gappy], expected)
         advance(1 / 2)
@@ -152,7 +152,7 @@ class Fit:
 
         squares, df = explained(self.values, self.precisions)
         if self.gap_table is not None:
-            gappy, bias = _selection_bias(self.gap_table, self.seen, self.means, self.sd, weights)
+            gappy, bias = _selection_bias(self.gap_table, self.seen, self.means, self.sd, weights, self.precisions)
             unbiased, _ = explained(self.values[:, gappy] - bias, _of(self.precisions, gappy))
             squares[gappy] = np.minimum(squares[gappy], unbiased)
         sd = self._sd_of(self.model.leverage - reduced.leverage)
@@ -171,9 +171,10 @@ def _of(precisions: Floats | None, features: Ints) -> Floats | None:
 
 
 def _selection_bias(
-    table: GapTable, seen: Bools, means: Floats, sd: Floats, weights: Floats
+    table: GapTable, seen: Bools, means: Floats, sd: Floats, weights: Floats, precisions: Floats | None
 ) -> tuple[Ints, Floats]:
     """The features with gaps, and the bias of each of their measured values."""
     gappy = np.flatnonzero(~seen.all(axis=0))
     sds = np.outer(weights**-0.5, sd[gappy])
+    sds = sds if precisions is None else sds / np.sqrt(precisions[:, gappy])
     return gappy, table.selection_bias(seen[:, gappy], means[gappy], sds)
