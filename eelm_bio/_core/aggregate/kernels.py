@@ -68,7 +68,7 @@ def fit_proteins(
                 _reweigh(cells[at], weights[at], levels[at], variances[at], change, noise, totals)
         _total_weights(weights, start, end, totals)
         for _ in range(_SWEEPS):
-            _sweep(cells, weights, levels, detection, start, end, change, totals)
+            _sweep(cells, weights, levels, detection, start, end, change, noise, totals)
 
         precision = proteins.precisions[protein]
         precision[:], proteins.squares[protein], proteins.df[protein] = 0, 0, 0
@@ -96,6 +96,7 @@ def _sweep(
     start: int,
     end: int,
     change: Floats,
+    noise: Floats,
     totals: Floats,
 ) -> None:
     """The changes, and then the levels, each by a step toward the likelihood's peak."""
@@ -104,7 +105,7 @@ def _sweep(
         for run in range(len(change)):
             scores[run] += weights[at, run] * (cells[at, run] - levels[at] - change[run])
     if end - start > 1:
-        _add_detection(weights, detection, start, end, change, scores, curvatures)
+        _add_detection(weights, detection, start, end, change, noise, scores, curvatures)
     centre, count = 0.0, 0
     for run in range(len(change)):
         if totals[run] > 0:
@@ -127,22 +128,24 @@ def _add_detection(
     start: int,
     end: int,
     change: Floats,
+    noise: Floats,
     scores: Floats,
     curvatures: Floats,
 ) -> None:
-    """More precursors than expected say that the protein is higher, given that a run has any."""
+    """A gap says that the protein is lower, as far as a value was to be expected. A precursor's
+    level is that of its detected values, which are its higher ones, and that is allowed for."""
     usual, slopes, bins, depths = detection
-    expected, none = np.zeros(len(change)), np.ones(len(change))
     for at in range(start, end):
-        slope = slopes[at]
+        slope, selection, count = slopes[at], 0.0, 0
         for run in range(len(change)):
             chance = 1 / (1 + np.exp(-usual[at] - depths[bins[at], run] - slope * change[run]))
-            scores[run] += slope * (weights[at, run] > 0)
-            expected[run] += slope * chance
-            none[run] *= 1 - chance
+            if weights[at, run] > 0:
+                selection, count = selection + (1 - chance) * noise[run], count + 1
+            else:
+                scores[run] -= slope * chance
+        for run in range(len(change)):
+            scores[run] += (weights[at, run] > 0) * slope * selection / count / noise[run]
             curvatures[run] += slope * slope / 4
-    for run in range(len(change)):
-        scores[run] -= expected[run] / max(1 - none[run], 1e-12)
 
 
 @helper

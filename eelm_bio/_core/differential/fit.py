@@ -76,7 +76,9 @@ class Fit:
         means = np.nansum(values, axis=0) / seen.sum(axis=0)
         model = LinearModel.of(design.matrix, design.batches, design.against_zero)
         in_basis = np.array([model.in_basis(contrast.weights) for contrast in contrasts])
-        precise = None if known.errors is None else Precisions.of(values, known.errors, model)
+        precise = None
+        if known.errors is not None:
+            precise = Precisions.of(values, known.errors, model, design.groups)
         precisions, scale = (None, 1.0) if precise is None else (precise.cells, precise.expected)
         sample_noise = SampleNoise.of(values, precisions, design, model, in_basis, gappiness)
         weights = np.ones(len(values)) if sample_noise is None else sample_noise.weights
@@ -152,7 +154,9 @@ class Fit:
 
         squares, df = explained(self.values, self.precisions)
         if self.gap_table is not None:
-            gappy, bias = _selection_bias(self.gap_table, self.seen, self.means, self.sd, weights, self.precisions)
+            gappy, bias = _selection_bias(
+                self.gap_table, self.seen, self.means, self.sd, weights, self.precisions
+            )
             unbiased, _ = explained(self.values[:, gappy] - bias, _of(self.precisions, gappy))
             squares[gappy] = np.minimum(squares[gappy], unbiased)
         sd = self._sd_of(self.model.leverage - reduced.leverage)
@@ -171,7 +175,12 @@ def _of(precisions: Floats | None, features: Ints) -> Floats | None:
 
 
 def _selection_bias(
-    table: GapTable, seen: Bools, means: Floats, sd: Floats, weights: Floats, precisions: Floats | None
+    table: GapTable,
+    seen: Bools,
+    means: Floats,
+    sd: Floats,
+    weights: Floats,
+    precisions: Floats | None,
 ) -> tuple[Ints, Floats]:
     """The features with gaps, and the bias of each of their measured values."""
     gappy = np.flatnonzero(~seen.all(axis=0))
