@@ -35,6 +35,8 @@ class Detection(NamedTuple):
     bins: Ints
     depths: Floats
     """Bins by runs: what the run adds to them."""
+    run_noise: Floats
+    """Each run's factor on the precursors' variances."""
 
 
 class Proteins(NamedTuple):
@@ -68,7 +70,7 @@ def fit_proteins(
                 _reweigh(cells[at], weights[at], levels[at], variances[at], change, noise, totals)
         _total_weights(weights, start, end, totals)
         for _ in range(_SWEEPS):
-            _sweep(cells, weights, levels, detection, start, end, change, noise, totals)
+            _sweep(cells, weights, levels, detection, start, end, change, totals)
 
         precision = proteins.precisions[protein]
         precision[:], proteins.squares[protein], proteins.df[protein] = 0, 0, 0
@@ -96,7 +98,6 @@ def _sweep(
     start: int,
     end: int,
     change: Floats,
-    noise: Floats,
     totals: Floats,
 ) -> None:
     """The changes, and then the levels, each by a step toward the likelihood's peak."""
@@ -105,7 +106,7 @@ def _sweep(
         for run in range(len(change)):
             scores[run] += weights[at, run] * (cells[at, run] - levels[at] - change[run])
     if end - start > 1:
-        _add_detection(weights, detection, start, end, change, noise, scores, curvatures)
+        _add_detection(weights, detection, start, end, change, scores, curvatures)
     centre, count = 0.0, 0
     for run in range(len(change)):
         if totals[run] > 0:
@@ -128,23 +129,20 @@ def _add_detection(
     start: int,
     end: int,
     change: Floats,
-    noise: Floats,
     scores: Floats,
     curvatures: Floats,
 ) -> None:
-    """A gap says that the protein is lower, as far as a value was to be expected. A precursor's
-    level is that of its detected values, which are its higher ones, and that is allowed for."""
-    usual, slopes, bins, depths = detection
+    """A gap says that the protein is lower, as far as a value was to be expected, and a value that
+    it is higher. A shallow or noisy run's values are high for being detected, so say no more."""
+    usual, slopes, bins, depths, run_noise = detection
     for at in range(start, end):
-        slope, selection, count = slopes[at], 0.0, 0
+        slope = slopes[at]
         for run in range(len(change)):
-            chance = 1 / (1 + np.exp(-usual[at] - depths[bins[at], run] - slope * change[run]))
+            log_odds = usual[at] + slope * change[run]
             if weights[at, run] > 0:
-                selection, count = selection + (1 - chance) * noise[run], count + 1
+                scores[run] += slope / (1 + np.exp(log_odds)) / run_noise[run]
             else:
-                scores[run] -= slope * chance
-        for run in range(len(change)):
-            scores[run] += (weights[at, run] > 0) * slope * selection / count / noise[run]
+                scores[run] -= slope / (1 + np.exp(-log_odds - depths[bins[at], run]))
             curvatures[run] += slope * slope / 4
 
 

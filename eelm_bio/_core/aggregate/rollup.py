@@ -56,21 +56,23 @@ def roll_up(values: Floats, protein: Ints, workers: Workers) -> RollUp:
     blocks = np.array_split(np.arange(len(sizes)), n_blocks)
 
     slopes = np.zeros(len(order))  # The gaps cannot be weighed before the noise is known.
-    run_noise = np.ones(len(runs))
+    run_noise, prior_df = detection.run_noise, np.inf
     for at in range(_ROUNDS):
         if at:
-            _learn_noise(precursors, proteins)
+            prior_df = _learn_noise(precursors, proteins)
             run_noise = _run_noise(proteins, run_noise)
             proteins.noise[:] *= run_noise
             slopes = np.minimum(detection.slopes, DEEPEST_GAP / np.sqrt(precursors.variances))
-        in_use = detection._replace(slopes=slopes)
+        in_use = detection._replace(slopes=slopes, run_noise=run_noise)
         workers.map(partial(fit_proteins, precursors, in_use, proteins, reweigh=at > 0), blocks)
 
     levels = np.add.reduceat(precursors.levels, starts[:-1]) / sizes
     precisions = np.where(proteins.precisions > 0, proteins.precisions, np.nan)
     found = np.where(precisions > 0, proteins.changes + levels[:, None] + loadings, np.nan)
+    # Where few residuals show the noise, the error is Student's t, which is wider than its scale.
+    widening = 1 / (1 - 2 / (prior_df + np.add.reduceat(precursors.df, starts[:-1])))
     back = np.argsort(runs)
-    return RollUp(found.T[back], precisions.T[back] ** -0.5)
+    return RollUp(found.T[back], np.sqrt(widening / precisions.T[back]))
 
 
 def _first_fit(cells: Floats) -> Precursors:
@@ -82,13 +84,17 @@ def _first_fit(cells: Floats) -> Precursors:
 
 def _detection(sample: Floats, precursors: Precursors) -> Detection:
     """`sample` is runs by a fair sample of the precursors."""
-    n_runs, count = len(sample), len(precursors.levels)
+    n_runs, count, alike = len(sample), len(precursors.levels), np.ones(len(sample))
     usual = logit((precursors.weights.sum(axis=1) + 0.5) / (n_runs + 1))
     if n_runs == 1 or not np.isnan(sample).any():
-        return Detection(usual, np.zeros(count), np.zeros(count, np.intp), np.zeros((1, n_runs)))
+        return Detection(
+            usual, np.zeros(count), np.zeros(count, np.intp), np.zeros((1, n_runs)), alike
+        )
     table = GapTable.of(sample, np.nanmean(sample, axis=0), None)
     bins, depths = table.bins(precursors.levels), table.log_odds.mean(axis=0) - table.log_odds
-    return Detection(usual, table.slope[bins].astype(float), bins, np.ascontiguousarray(depths.T))
+    return Detection(
+        usual, table.slope[bins].astype(float), bins, np.ascontiguousarray(depths.T), alike
+    )
 
 
 def _run_noise(proteins: Proteins, before: Floats) -> Floats:
@@ -100,8 +106,11 @@ def _run_noise(proteins: Proteins, before: Floats) -> Floats:
     return before * ratios / np.median(before * ratios)
 
 
-def _learn_noise(precursors: Precursors, proteins: Proteins) -> None:
-    """A precursor is as much noisier where its protein is low as lower precursors are."""
+def _learn_noise(precursors: Precursors, proteins: Proteins) -> float:
+    """A precursor is as much noisier where its protein is low as lower precursors are.
+
+    Returns the degrees of freedom that the other precursors lend to each variance.
+    """
     cells, weights, levels, variances, squares, df = precursors
     df = df.round(1)
     if not squares[df > 0].any():  # No two precursors meet, so all their scatter may be noise.
@@ -111,9 +120,10 @@ def _learn_noise(precursors: Precursors, proteins: Proteins) -> None:
     if np.count_nonzero(squares) < FEWEST_FEATURES:
         proteins.noise[:] = 1
         variances[:] = max(squares.sum() / max(df.sum(), 1), _LEAST_VARIANCE)
-        return
-    moderated, _ = moderate(squares, df, levels, least_prior_df=_LEAST_PRIOR_DF)
+        return np.inf
+    moderated, total_df = moderate(squares, df, levels, least_prior_df=_LEAST_PRIOR_DF)
     variances[:] = np.maximum(moderated, _LEAST_VARIANCE)
     centred = levels - levels.mean()
     slope = min(centred @ np.log(variances) / max(centred @ centred, 1e-9), 0)
     np.exp(slope * np.clip(proteins.changes, -_FARTHEST, _FARTHEST), out=proteins.noise)
+    return max(float(np.max(total_df - df)), _LEAST_PRIOR_DF)
