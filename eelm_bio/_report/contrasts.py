@@ -9,6 +9,7 @@ import pandas as pd
 from eelm_bio._core.arrays import Bools, Ints
 
 ALPHA = 0.05
+COUNTED = "n_features"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ def is_test_table(table: pd.DataFrame) -> bool:
 def is_result(table: pd.DataFrame, name: str) -> bool:
     """Whether the test made this column. In an older table, "rank" can only be an annotation."""
     return name in table and name not in table.attrs.get("annotations", ())
+
+
+def counted_unit(table: pd.DataFrame) -> str | None:
+    """What the column "n_features" counts, such as "precursors", if the table has a roll-up's."""
+    return table.attrs.get("rolled_up_from") if COUNTED in table else None
 
 
 def each_contrast(table: pd.DataFrame, alpha: float = ALPHA) -> Iterator[ContrastResult]:

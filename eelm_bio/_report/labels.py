@@ -18,6 +18,7 @@ from eelm_bio._runtime.messages import listing, option
 _SYMBOL_COLUMNS = (
     *("genesymbol", "genesymbols", "genenames", "genename", "pggenes", "genes", "gene", "symbol"),
     *("hugosymbol", "hgncsymbol", "entrezgenesymbol", "ucscrefgenename", "featurename", "assay"),
+    "proteingene",
     *("metabolitename", "metaboliteidentification", "biochemical", "chemicalname"),
 )
 _DESCRIPTION_COLUMNS = (

@@ -31,7 +31,7 @@ from eelm_bio._core.samples import (
     z_scores,
 )
 
-from .contrasts import ALPHA, ContrastResult, each_contrast
+from .contrasts import ALPHA, COUNTED, ContrastResult, counted_unit, each_contrast
 from .draw import gaps, heatmap, volcano
 from .draw import samples as draw
 from .draw.style import colours
@@ -102,6 +102,7 @@ def write_study(
         slope=study.slope,
         side_by_side=study.fit_side_by_side,
         groups=study.group_rows(in_log2=scale == "log"),
+        counted=counted_unit(table),
         contrasts=[_section(contrast, gene_symbols) for contrast in contrasts],
         pictures=pictures,
     )
@@ -328,6 +329,7 @@ def _top_rows(top: pd.DataFrame, gene_symbols: str | bool | None) -> list[dict[s
     }
     estimates = ["effect", "ci_low", "ci_high", "pvalue", "qvalue"]
     evidence = ["group", "reference", "n_group", "n_reference", "absent"]
+    evidence += [COUNTED] * (COUNTED in top)
     return top[[*estimates, *evidence]].assign(**names).to_dict("records")
 
 

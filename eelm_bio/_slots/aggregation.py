@@ -15,18 +15,29 @@ KEY, FORMAT_VERSION = "aggregate_features", 1
 
 
 def write_aggregation(
-    proteins: Any, support: Support, totals: Ints, key: str, scale: str, counts: Mapping[str, Any]
+    proteins: Any,
+    support: Support,
+    totals: Ints,
+    words: Mapping[str, str],
+    counts: Mapping[str, Any],
 ) -> None:
+    """`words` are the `key`, the `scale`, and the `unit` that was rolled up."""
     proteins.layers[SE] = support.se
     proteins.layers[N_FEATURES] = support.n_features.astype(np.int32)
     proteins.var[N_FEATURES] = totals
     proteins.uns[KEY] = {
         "format_version": FORMAT_VERSION,
-        "key": key,
-        "scale": scale,
+        **words,
         "n_groups": len(totals),
         **{name: int(count) for name, count in counts.items()},
     }
+
+
+def unit_of(adata: Any) -> str | None:
+    """What `var["n_features"]` counts, such as "precursors". None if there was no roll-up."""
+    if KEY not in adata.uns and not {SE, N_FEATURES} <= set(adata.layers):
+        return None
+    return str(adata.uns.get(KEY, {}).get("unit", "features"))
 
 
 def aggregation_step(adata: Any) -> str | None:
@@ -42,7 +53,7 @@ def aggregation_step(adata: Any) -> str | None:
     reasons = {"n_shared": "shared", "n_decoys": "decoy", "n_unassigned": "unassigned"}
     left_out = [f"{record[name]:,} {word}" for name, word in reasons.items() if record[name]]
     return (
-        f"{record['n_used']:,} features were rolled up to {record['n_groups']:,} groups "
+        f"{record['n_used']:,} {unit_of(adata)} were rolled up to {record['n_groups']:,} groups "
         f"({record['key']}) {how}" + bool(left_out) * f"; {', '.join(left_out)} were left out" + "."
     )
 

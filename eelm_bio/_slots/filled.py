@@ -27,6 +27,10 @@ from .lookup import dense_matrix, layer_or_x, loaded, stored_matrix
 from .names import (
     DEFAULT_KEY,
     EARLIER,
+    N_FEATURES,
+    SE,
+    SHRUNK,
+    UNCONFIRMED,
     VALUES_KEY,
     batch_key_name,
     count_name,
@@ -69,9 +73,13 @@ def imputation_key(adata: AnnData, layer: str | None = None) -> str | None:
 
 
 def data_layers(adata: AnnData) -> list[str]:
-    """All layers but the masks and the sds."""
-    keys = imputation_keys(adata)
-    return [name for name in adata.layers if name is not None and key_of(name) not in keys]
+    """All layers but the masks, the sds, and what a roll-up's values rest on."""
+    keys, others = imputation_keys(adata), (None, UNCONFIRMED, *support_layers(adata))
+    return [name for name in adata.layers if name not in others and key_of(name) not in keys]
+
+
+def support_layers(adata: AnnData) -> tuple[str, ...]:
+    return (SE, N_FEATURES) if SE in adata.layers and N_FEATURES in adata.layers else ()
 
 
 def check_is_data(adata: AnnData, layer: str | None) -> None:
@@ -225,34 +233,57 @@ def default_layer(adata: AnnData, key: str | None = None) -> str | None:
 
 def layer_to_test(adata: AnnData, layer: str | None, key: str | None) -> str | None:
     """A fill of rolled-up values shrinks the measured cells too, and those must not be tested."""
-    shrinking = [each for each in imputation_keys(adata) if _has_shrunk(adata, each)]
-    if layer is None and key in shrinking:
+    if layer is None and key is not None and _has_shrunk(adata, key):
         layer = report_of(adata, key).get("params", {}).get("layer", "X")
     layer = default_layer(adata, key) if layer is None else layer_or_x(adata, layer)
-    if shrinking and (layer in shrinking or _holds_fill_of(adata, layer, shrinking)):
+    if holds_shrunk(adata, layer):
         raise ValueError(
             "These values were rolled up and then filled, which draws the measured ones toward "
-            "each other too, so a test would find too much. Test the values with their gaps: name "
-            f"them in {option('layer')}, or roll the precursors up again."
+            "each other too, so a test would find too much. Test the report of precursors itself, "
+            "or the proteins before the fill. If those are here too, name them in "
+            f"{option('layer')}."
         )
     return layer
 
 
+def holds_shrunk(adata: AnnData, layer: str | None) -> bool:
+    """Whether this matrix is, or may have been made from, the completed matrix of a roll-up."""
+    layer = layer_or_x(adata, layer)
+    return (layer is None and is_marked_shrunk(adata)) or any(
+        _has_shrunk(adata, key) and (layer == key or _comes_from(adata, layer, key))
+        for key in imputation_keys(adata)
+    )
+
+
+def is_marked_shrunk(adata: AnnData) -> bool:
+    return SHRUNK in adata.var and bool(loaded(adata.var)[SHRUNK].notna().any())
+
+
 def _has_shrunk(adata: AnnData, key: str) -> bool:
     """A measured cell then has an sd. That outlasts `uns`, which `anndata.concat` drops."""
-    if report_of(adata, key).get("n_shrunk"):
+    if report_of(adata, key).get("n_shrunk") or is_marked_shrunk(adata):
         return True
     if "params" in report_of(adata, key) or sd_name(key) not in adata.layers:
         return False
     return bool((dense_matrix(adata, sd_name(key))[~filled_cells(adata, key)] > 0).any())
 
 
-def _holds_fill_of(adata: AnnData, layer: str | None, keys: list[str]) -> bool:
-    values = dense_matrix(adata, layer)
-    completed = (dense_matrix(adata, key) for key in keys if key in adata.layers)
-    return bool(
-        filled_in(adata, layer).any() or any(equal_values(values, each).all() for each in completed)
-    )
+def _comes_from(adata: AnnData, layer: str | None, key: str) -> bool:
+    """The measurements have their gaps, or else the very fills beside values of their own."""
+    values, mask = dense_matrix(adata, layer), filled_cells(adata, key)
+    has_fills = bool(filled_in(adata, layer).any())
+    if key not in adata.layers:
+        return has_fills or not mask.any()
+    same = equal_values(values, dense_matrix(adata, key))
+    return bool(same[~mask & ~np.isnan(values)].all() or (has_fills and not same[mask].all()))
+
+
+def measured_with_fills(adata: AnnData, key: str) -> Floats | None:
+    """A completed matrix that limma may test, if the imputation's own is shrunk."""
+    source = layer_or_x(adata, report_of(adata, key).get("params", {}).get("layer"))
+    if not holds_shrunk(adata, key) or holds_shrunk(adata, source):
+        return None
+    return np.where(filled_cells(adata, key), dense_matrix(adata, key), dense_matrix(adata, source))
 
 
 def imputation_batch_key(adata: AnnData, key: str | None) -> str | None:

@@ -2,6 +2,11 @@
 
 DEFAULT_KEY, VALUES_KEY = "eelm", "eelm_values"
 SE, N_FEATURES = "se", "n_features"  # The layers of a roll-up.
+# A column of `var`, where precursors are listed under several proteins and named with those.
+PRECURSOR = "eelm_precursor"
+# A layer of a report's precursors: true where the protein group fails its q-values.
+UNCONFIRMED = "eelm_unconfirmed"
+SHRUNK = "eelm_shrunk"  # A column of `var`: true if `X` itself is a roll-up's completed matrix.
 # Ends the key of a replaced imputation that another matrix still needs.
 EARLIER = "_earlier"
 _MASK, _SD = "_mask", "_sd"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._options import READING
+from ._options import READING, among
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -43,14 +43,22 @@ def load(source: Path, options: dict[str, Any]) -> "AnnData":
     return load_described(source, options)[0]
 
 
-def load_described(source: Path, options: dict[str, Any]) -> "tuple[AnnData, str]":
+def load_described(
+    source: Path, options: dict[str, Any], roll_up: bool = False
+) -> "tuple[AnnData, str]":
     """Like `load`, with the lines that it has said."""
     from eelm_bio.io._read import read_and_describe
     from eelm_bio.io.text.options import ReadOptions
 
     typed = {name: options.pop(name) for name in READING if name in options}
     sheet, name = typed.pop("sample_sheet", None), typed.pop("name", None)
-    adata, said = read_and_describe(source, ReadOptions.of(**typed), sheet, name)
+    if roll_up:
+        from eelm_bio.pp._reports import read_rolled_up
+
+        settings = among(options, "scale", "missing_values", "n_jobs")
+        adata, said = read_rolled_up(source, ReadOptions.of(**typed), sheet, name, **settings)
+    else:
+        adata, said, _ = read_and_describe(source, ReadOptions.of(**typed), sheet, name)
     click.echo(said)
     return adata, said
 

@@ -11,7 +11,7 @@ from eelm_bio._slots.names import DEFAULT_KEY, layer_names
 
 from . import _options
 from ._console import Subcommand, examples
-from ._files import check_outputs, load, say_written
+from ._files import check_outputs, load_described, say_written
 from ._options import among
 
 _STREAMED_BYTES = 200e6
@@ -107,17 +107,21 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @_options.layer
 @_options.running
 @_options.overwrite
+@_options.roll_up
 @_options.reading
 def impute(source: Path, target: Path, overwrite: bool = False, **options: Any) -> None:
     """Fill the gaps in IN and write it as OUT.
 
     OUT's ending chooses the format. A table keeps its rows, columns and annotations. Beside
     filled.csv go filled.eelm_mask.csv, with 1 for each filled cell, and filled.eelm_sd.csv, with
-    the error bars. Other formats hold both as sheets, layers or assays.
+    the error bars. Other formats hold both as sheets, layers or assays. The precursors of a long
+    report from DIA-NN, Spectronaut, MSstats or Skyline are rolled up to proteins.
     """
     from eelm_bio.io._paths import check_ending, files_of
 
     _check_combination(options)
+    # A roll-up draws on all runs, and its levels would not be those of a reference.
+    roll_up = options.pop("roll_up", "reference" not in options)
     check_ending(target)
     outputs = files_of(target, layer_names(DEFAULT_KEY)[1:])
     inputs = among(options, "sample_sheet", "reference", "features").values()
@@ -125,7 +129,7 @@ def impute(source: Path, target: Path, overwrite: bool = False, **options: Any) 
     if _streams(source, target, options):
         report = _stream(source, target, options)
     else:
-        report = _fill_in_memory(source, target, overwrite, options)
+        report = _fill_in_memory(source, target, overwrite, roll_up, options)
     click.echo(_outcome(report))
     say_written(outputs)
 
@@ -172,11 +176,12 @@ def _stream(source: Path, target: Path, options: dict[str, Any]) -> Mapping[str,
 
 
 def _fill_in_memory(
-    source: Path, target: Path, overwrite: bool, options: dict[str, Any]
+    source: Path, target: Path, overwrite: bool, roll_up: bool, options: dict[str, Any]
 ) -> Mapping[str, Any]:
     from eelm_bio import io, pp
 
-    adata, values = load(source, options), among(options, "layer", "scale", "missing_values")
+    adata, _ = load_described(source, options, roll_up)
+    values = among(options, "layer", "scale", "missing_values")
     groupby = options.pop("groupby", None)
     if "min_valid" in options:
         before = adata.n_vars
@@ -204,6 +209,7 @@ def _outcome(report: Mapping[str, Any]) -> str:
     if report["n_filled"] and report["estimated_nrmse"] >= 0:
         text += f", with an estimated NRMSE of {report['estimated_nrmse']:.3f}"
     counts = {
+        "n_shrunk": "measured values were shrunk as far as their errors allow",
         "n_fallback": "had few values to go by",
         "n_clipped": "were held within the bounds",
         "n_kept": "are earlier fills, which were kept",

@@ -39,6 +39,12 @@ group_shift = click.option(
     "loading. [default: auto]",
 )
 
+roll_up = click.option(
+    "--roll-up/--no-roll-up",
+    help="Make a long report's proteins, genes or peptides from its precursors, or take the "
+    "quantities that it has for them. [default: on]",
+)
+
 overwrite = click.option(
     "--overwrite", "--force", "-f", is_flag=True, help="Replace existing output, but never input."
 )
@@ -97,7 +103,9 @@ reading = _several(
         help="Of several measures of each sample, such as iBAQ; or a long table's values.",
     ),
     click.option(
-        "--level", metavar="NAME", help="A long report's features: protein, precursor, ..."
+        "--level",
+        metavar="NAME",
+        help="A long report's features: protein, gene, peptide, precursor, ... [default: protein]",
     ),
     click.option(
         "--max-qvalue",

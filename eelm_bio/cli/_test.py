@@ -22,6 +22,7 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
     epilog=examples(
         "test proteinGroups.txt results.xlsx --samples sheet.csv --group condition "
         "--report report.html",
+        "test report.parquet results.xlsx --samples sheet.csv --group condition",
         "test peaks.csv results.csv --samples sheet.csv --group diet --reference chow "
         "--covariate age",
         "test counts.tsv results.xlsx --samples sheet.csv --design '~ genotype * treatment'",
@@ -97,12 +98,14 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
 @click.option("--mask-obs", metavar="COLUMN", help="Use only the samples that it marks True.")
 @click.option("--mask-var", metavar="COLUMN", help="Test only the features that it marks True.")
 @_options.overwrite
+@_options.roll_up
 @_options.reading
 def differential(source: Path, target: Path, overwrite: bool = False, **options: Any) -> None:
     """Find the features of IN that differ between groups of samples.
 
     Give it the data with their gaps: nothing needs filling first. OUT is a workbook with a sheet
-    for each contrast, or one CSV or TSV table.
+    for each contrast, or one CSV or TSV table. The precursors of a long report from DIA-NN,
+    Spectronaut, MSstats or Skyline are rolled up to proteins.
     """
     from eelm_bio.io._paths import check_ending
     from eelm_bio.io._results import RESULT_TABLES, check_room, outcomes, write_results
@@ -115,7 +118,7 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
 
     from eelm_bio import pp, tl
 
-    adata, said = load_described(source, options)
+    adata, said = load_described(source, options, options.pop("roll_up", True))
     if "min_valid" in options:
         shared = _options.among(options, "groupby", "layer", "scale", "missing_values")
         pp.filter_missing(adata, options.pop("min_valid"), **shared)

@@ -24,6 +24,10 @@ MEANINGS = {
     "absent": "TRUE if one group has no value. That is often chance, so go by the q-value. The "
     "effect's size is then rough, and its interval is open at one end.",
 }
+_COUNTED = (
+    "The number of {unit} that were rolled up into this row, counted over all samples. One alone "
+    "may be a wrong identification, so the rank gives it less credit than several."
+)
 _IN_JOINT = {
     "effect": "That of the feature's largest contrast, which group and reference name ({unit}). "
     "It was chosen for its size, so it has no interval.",
@@ -60,8 +64,12 @@ def about(
     settings: Mapping[str, Any],
     contents: Sequence[tuple[str, str]],
     columns: Mapping[bool, Sequence[str]],
+    counted: str | None,
 ) -> pd.DataFrame:
-    """`contents` describe the other sheets. `columns` are those of joint tests, and of others."""
+    """`contents` describe the other sheets. `columns` are those of joint tests, and of others.
+
+    `counted` is what was rolled up, if anything was.
+    """
     lines = [*contents]
     lines += [(key.capitalize(), settings[key]) for key in ("design", "methods") if key in settings]
     for key, item in (("references", "Reference"), ("steps", "Step")):
@@ -74,6 +82,9 @@ def about(
         if joint:
             meanings = MEANINGS | _IN_JOINT
         lines += [(name + suffix, meanings[name].format(unit=unit)) for name in names]
+    if counted:
+        words = counted if counted != "features" else "features, such as precursors or probes,"
+        lines.append((f"n_{counted}", _COUNTED.format(unit=words)))
     lines += [
         ("Empty results", "The feature was left out, or had too few values to test"),
         ("Made with", f"eelm_bio {__version__}"),

@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from anndata import AnnData
 
 from eelm_bio._slots import filled
 from eelm_bio._slots.lookup import dense_matrix, loaded, stored_matrix
+from eelm_bio._slots.names import SHRUNK, UNCONFIRMED
 
 from .formats.table import FORMAT_VERSION, Axis, Fills, Layout, Origin, Table
 from .text.cells import as_column
@@ -17,12 +19,22 @@ from .text.cells import as_column
 KEY = "eelm_io"
 
 
-def to_anndata(table: Table) -> AnnData:
+def _record(origin: Origin) -> dict[str, Any]:
     record = {
         name: np.array(value, dtype=object) if isinstance(value, list) else value
-        for name, value in asdict(table.origin).items()
+        for name, value in asdict(origin).items()
     }
-    record["format_version"] = FORMAT_VERSION
+    return record | {"format_version": FORMAT_VERSION}
+
+
+def inherit_origin(groups: AnnData, features: AnnData) -> None:
+    """A roll-up is written as a plain table with its annotations, and never over its source."""
+    origin = replace(origin_of(features), annotations=list(map(str, groups.var)), level="")
+    groups.uns[KEY] = _record(replace(origin, samples_in="columns"))
+
+
+def to_anndata(table: Table) -> AnnData:
+    record = _record(table.origin)
     if table.layout is not None:
         record["layout"] = table.layout.to_json()
     obs, var = as_frame(table.samples, categories=True), as_frame(table.features, categories=False)
@@ -30,8 +42,12 @@ def to_anndata(table: Table) -> AnnData:
         # Repeated names are the table's own; the summary counts them.
         warnings.filterwarnings("ignore", ".* names are not unique")
         adata = AnnData(table.values, obs=obs, var=var, uns={KEY: record})
+    if table.unconfirmed is not None:
+        adata.layers[UNCONFIRMED] = table.unconfirmed
     if (fills := table.fills) is not None:
         filled.restore_fill(adata, fills.key, fills.mask, fills.sd, verified=fills.verified)
+    if SHRUNK in adata.var or (fills is not None and fills.shrunk):
+        adata.var[SHRUNK] = True
     return adata
 
 
@@ -74,7 +90,12 @@ def from_anndata(adata: AnnData, layer: str | None) -> Table:
     keys = filled.imputation_keys(adata)
     ours = {name(key) for key in keys for name in (filled.count_name, filled.batch_key_name)}
     samples, features = (_axis(loaded(frame), ours) for frame in (adata.obs, adata.var))
-    return Table(values, samples, features, origin, layout, _fills(adata, layer))
+    fills = _fills(adata, layer)
+    if fills.shrunk if fills else layer is None and filled.is_marked_shrunk(adata):
+        # In the table itself, this outlasts the files beside it.
+        features.fields[SHRUNK] = as_column(pd.Series(True, adata.var.index))
+        origin = replace(origin, annotations=list(dict.fromkeys([*origin.annotations, SHRUNK])))
+    return Table(values, samples, features, origin, layout, fills)
 
 
 def _axis(frame: pd.DataFrame, ours: set[str]) -> Axis:
@@ -87,9 +108,9 @@ def _fills(adata: AnnData, layer: str | None) -> Fills | None:
     key = filled.imputation_key(adata, layer)
     if key is None or (layer is not None and layer not in filled.data_layers(adata)):
         return None
-    mask = filled.filled_in(adata, layer)
-    if layer != key and not mask.any():
+    mask, shrunk = filled.filled_in(adata, layer), filled.holds_shrunk(adata, layer)
+    if layer != key and not mask.any() and not shrunk:
         return None
     sd = filled.error_bars(adata, layer)
     verified = sd is not None and filled.has_only_own_fills(adata, layer)
-    return Fills(key, np.asarray(mask), sd, verified)
+    return Fills(key, np.asarray(mask), sd, verified, shrunk=shrunk)

@@ -43,6 +43,7 @@ _LISTED_FILLS, _LISTED_PER_SAMPLE = 10, 4
 _MOST_LISTED_SAMPLES = 250  # A worksheet's cell holds 32,767 characters.
 _FEATURES_SORTED = 1000
 _SAME_VALUE = 1e-4  # The relative difference that survives a spreadsheet's rounding.
+_SHRUNK = "(measured values shrunk)"
 _LONGEST_KEY = LONGEST_TITLE - len(mask_name(""))
 
 # Writing
@@ -60,6 +61,7 @@ def side_grids(table: Table, arrangement: Arrangement) -> dict[str, Grid]:
     listed = "".join(f" {r}:{c}={values[r, c]:.6g}" for r, c in places)
     check = f"(check {_checksum(values[mask], fills.verified)}{listed})"
     remark = f"of {table.origin.measure} {check}" if table.origin.measure else check
+    remark = f"{_SHRUNK} {remark}" if fills.shrunk else remark
     grids = {mask_name(key): arrangement.bare(fills.mask.view(np.uint8), remark)}
     return grids if fills.sd is None else grids | {sd_name(key): arrangement.bare(fills.sd)}
 
@@ -284,7 +286,8 @@ def _fills(
     if check is None and (marked != filled).any():  # Release 0.1.0 wrote no gap under its mask.
         raise _other_values("The table has gaps where the mask has fills")
     sd = _load_sd(sides.get(sd_name(key)), mask) if unchanged or check is None else None
-    return Fills(key, filled, None if sd is None else overlay.of(sd), replaceable, side.title)
+    sd = None if sd is None else overlay.of(sd)
+    return Fills(key, filled, sd, replaceable, side.title, _SHRUNK in mask.corner)
 
 
 def _has_gaps(cells: Floats) -> bool:

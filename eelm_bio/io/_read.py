@@ -81,8 +81,9 @@ def read(
         By default, the one that the format's users analyse.
     level
         What the features of a long report or an mzTab file are, such as ``"precursor"``. By
-        default proteins. Nothing is rolled up: the file must have quantities at that level. Of a
-        SOFT family with several platforms, the one to read.
+        default proteins. The file must have quantities at that level, or transitions that add up
+        to precursors; :func:`~eelm_bio.pp.aggregate_features` rolls those up. Of a SOFT family
+        with several platforms, the one to read.
     max_qvalue
         The cut-off for all of a long report's q-values, in place of the producer's defaults.
     samples_in
@@ -125,6 +126,9 @@ def read(
         For a search engine's table: rows that are left out of fits.
     ``layers["eelm_mask"]``, ``layers["eelm_sd"]``
         For a table that :func:`write` made after an imputation: its filled cells and error bars.
+    ``layers["eelm_unconfirmed"]``
+        For a long report's precursors: the cells that a roll-up leaves out, since their protein
+        group fails its q-values.
     ``uns["eelm_io"]``
         ``format``, ``measure``, ``samples_in``, the ``columns`` and ``annotations`` taken, and
         the ``layout`` by which :func:`write` restores a wide table.
@@ -149,7 +153,7 @@ def read(
         sheet=sheet,
         encoding=encoding,
     )
-    adata, said = read_and_describe(path, options, sample_sheet, name)
+    adata, said, _ = read_and_describe(path, options, sample_sheet, name)
     if not quiet:
         print(said, file=sys.stderr)
     return adata
@@ -157,8 +161,8 @@ def read(
 
 def read_and_describe(
     path: PathLike, options: ReadOptions, sample_sheet: PathLike | None, name: str | None
-) -> tuple[AnnData, str]:
-    """The AnnData, and a few lines on what was taken."""
+) -> tuple[AnnData, str, str]:
+    """The AnnData, a few lines on what was taken, and the column to roll it up by, if any."""
     path = existing(path)
     sheet = None if sample_sheet is None else existing(sample_sheet)
     if name is not None and ending(path) not in R_FILES:
@@ -166,7 +170,8 @@ def read_and_describe(
     if not path.is_dir() and ending(path) not in (*STORES, *R_FILES):
         table = _read_table(path, options, sheet)
         adata = to_anndata(table)
-        return adata, "\n  ".join([*_summary(path.name, table), *_declare(adata, table.scale)])
+        lines = [*_summary(path.name, table), *_declare(adata, table.scale)]
+        return adata, "\n  ".join(lines), table.grouping
     adata = _read_object(path, options, name)
     if sheet is not None:
         joined = join_file(list(adata.obs_names), sheet, options.encoding)
@@ -176,7 +181,7 @@ def read_and_describe(
     if adata.uns.get("r_object", {}).get("kind") == "data.frame":
         lines.append(f"sample columns: {_abridged(list(adata.obs_names))}")
         lines.append(f"annotation columns: {listing(adata.var.columns)}")
-    return adata, "\n  ".join(lines)
+    return adata, "\n  ".join(lines), ""
 
 
 def _declare(adata: AnnData, scale: str) -> Iterator[str]:
@@ -190,7 +195,7 @@ def _declare(adata: AnnData, scale: str) -> Iterator[str]:
 def _read_object(path: Path, options: ReadOptions, name: str | None) -> AnnData:
     if path.is_dir() and not is_zarr(path):
         raise IsADirectoryError(f"{path} is a folder, and no zarr store. Name a file in it.")
-    unused = {each.name for each in fields(options)} - {"encoding"}
+    unused = {each.name for each in fields(options)} - {"encoding", "roll_up"}
     unused -= {"samples_in"} if options.samples_in == "columns" else set()
     options.refuse(f"{path.name}, which is no table", *sorted(unused))
     if path.is_dir() or ending(path) not in R_FILES:

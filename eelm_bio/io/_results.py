@@ -6,7 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from eelm_bio._report.contrasts import each_contrast, is_result, is_test_table
+from eelm_bio._report.contrasts import (
+    COUNTED,
+    counted_unit,
+    each_contrast,
+    is_result,
+    is_test_table,
+)
 from eelm_bio._report.labels import description_column, feature_symbols, symbol_column
 from eelm_bio._report.sample_values import SampleValues
 from eelm_bio._runtime.atomic import replacing
@@ -100,8 +106,8 @@ def identified(table: pd.DataFrame, unnamed: str = "name") -> pd.DataFrame:
 
 def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:
     """Identifiers, the contrast, the results, and then the other annotations."""
-    table = _with_symbols(table)
-    leading = [*_names(table), *["contrast"] * ("contrast" in table), *_results(table)]
+    table, counts = _with_count(_with_symbols(table))
+    leading = [*_names(table), *counts, *["contrast"] * ("contrast" in table), *_results(table)]
     return identified(
         table[[*leading, *(name for name in table if name not in leading)]], "feature"
     )
@@ -121,6 +127,17 @@ def _with_symbols(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def _with_count(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """With a roll-up's count under a heading that says what it counts; and that heading."""
+    if (unit := counted_unit(table)) is None:
+        return table, []
+    heading = f"n_{unit}"
+    table = table.copy(deep=False)
+    names = {heading: f"{heading}_var"} | {COUNTED: heading}
+    table.columns = pd.Index([names.get(name, name) for name in table.columns])
+    return table, [heading]
+
+
 def _names(table: pd.DataFrame) -> list[str]:
     return [name for name in (symbol_column(table), description_column(table)) if name is not None]
 
@@ -131,8 +148,9 @@ def _results(table: pd.DataFrame) -> list[str]:
 
 def _test_sheets(table: pd.DataFrame) -> Iterator[Sheet]:
     """Each contrast with its strongest features first, the values, and what it all means."""
-    table = _with_symbols(table)
-    names, results = _names(table), _results(table)
+    counted = counted_unit(table)
+    table, counts = _with_count(_with_symbols(table))
+    names, results = _names(table) + counts, _results(table)
     naming = [name for name in _NAMING if name in table]
     annotations = [name for name in table if name not in (*names, *results, *naming)]
     apart = len(annotations) > _MOST_REPEATED_ANNOTATIONS
@@ -156,7 +174,7 @@ def _test_sheets(table: pd.DataFrame) -> Iterator[Sheet]:
         if "contrast" in table:  # Features may share a name.
             once |= (table["contrast"] == table["contrast"].iloc[0]).to_numpy()
         yield Sheet("Annotations", identified(table.loc[once, annotations], "feature"))
-    yield Sheet("About", about(table.attrs, [*contents, legend], shown), is_prose=True)
+    yield Sheet("About", about(table.attrs, [*contents, legend], shown, counted), is_prose=True)
 
 
 def _values_sheet(table: pd.DataFrame) -> tuple[Sheet | None, tuple[str, str]]:

@@ -9,11 +9,20 @@ from anndata import AnnData
 from eelm_bio._core.aggregate.grouping import Grouping
 from eelm_bio._core.aggregate.scales import aggregated
 from eelm_bio._core.arrays import Bools
+from eelm_bio._report.labels import description_column, symbol_column, texts
 from eelm_bio._slots.aggregation import write_aggregation
 from eelm_bio._slots.filled import imputation_keys
-from eelm_bio._slots.lookup import check_anndata, column, feature_mask, layer_or_x, loaded
-from eelm_bio._slots.names import batch_key_name, count_name
+from eelm_bio._slots.lookup import (
+    check_anndata,
+    column,
+    dense_matrix,
+    feature_mask,
+    layer_or_x,
+    loaded,
+)
+from eelm_bio._slots.names import PRECURSOR, UNCONFIRMED, batch_key_name, count_name
 from eelm_bio._slots.values import declare, measured_values
+from eelm_bio.io._anndata import inherit_origin, origin_of
 from eelm_bio.io.formats.flags import flags
 
 
@@ -36,7 +45,8 @@ def aggregate_features(
     Parameters
     ----------
     adata
-        Runs by precursors. It is not changed, and filled cells count as gaps.
+        Runs by precursors. It is not changed, and filled cells count as gaps. So do those whose
+        protein group fails its q-values, which :func:`~eelm_bio.io.read` marks in a layer.
     key
         The column of `var` that names each precursor's protein. A protein group such as ``"P1;P2"``
         is a row of its own, and counts for neither protein. A precursor that is repeated under
@@ -62,8 +72,8 @@ def aggregate_features(
     ``layers["n_features"]``, ``var["n_features"]``
         The number of precursors that were seen in each run, and in any.
     ``var``
-        The precursors' annotations that are the same throughout each protein. Contaminants stay
-        flagged.
+        The precursors' annotations that are the same throughout each protein, and all its gene
+        symbols and descriptions. Contaminants stay flagged.
     ``uns["aggregate_features"]``
         The ``key``, the ``scale``, and the numbers of precursors that were used and left out.
 
@@ -81,25 +91,32 @@ def aggregate_features(
     labels = column(features, key, "var")
     flagged = _flags(features, labels)
     use = ~flagged["decoy"] if mask_var is None else feature_mask(adata, mask_var)
-    grouping = Grouping.of(labels, use)
+    unconfirmed = dense_matrix(adata, UNCONFIRMED) > 0 if UNCONFIRMED in adata.layers else None
+    if unconfirmed is not None:
+        is_void = unconfirmed | np.isnan(dense_matrix(adata, layer))
+        use = use & ~(is_void.all(axis=0) & unconfirmed.any(axis=0))
+    grouping = Grouping.of(labels.set_axis(features.get(PRECURSOR, features.index)), use)
     used = grouping.protein >= 0
     if not used.any():
         raise ValueError(
             f"No feature is left to roll up by {key!r}: {grouping.unassigned.sum():,} have no name "
-            f"there, {grouping.shared.sum():,} are shared, and {np.sum(~use):,} are decoys or "
-            "masked. Name another column."
+            f"there, {grouping.shared.sum():,} are shared, and {np.sum(~use):,} are decoys, "
+            "masked or past the q-value cut-offs. Name another column."
         )
     values, value_type = measured_values(
         adata, layer_or_x(adata, layer), scale=scale, missing_values=missing_values, features=used
     )
     value_type.require_certainty()
+    if unconfirmed is not None:
+        values = np.where(unconfirmed, np.nan, values)
     rolled_up, support = aggregated(values, value_type, grouping.protein, n_jobs)
 
     of_fills = [
         name(each) for each in imputation_keys(adata) for name in (count_name, batch_key_name)
     ]
     samples = loaded(adata.obs).drop(columns=of_fills, errors="ignore")
-    annotations = _annotations(features.drop(columns=[key, *of_fills], errors="ignore"), grouping)
+    own = [key, PRECURSOR, *of_fills]
+    annotations = _annotations(features.drop(columns=own, errors="ignore"), grouping)
     for flag, marked in flagged.items():
         if flag in features or marked[used].any():
             annotations[flag] = np.bincount(grouping.protein[used], marked[used]) > 0
@@ -112,7 +129,10 @@ def aggregate_features(
         "n_decoys": np.sum(flagged["decoy"] & ~use),
     }
     totals = np.bincount(grouping.protein[used], measured[used]).astype(int)
-    write_aggregation(proteins, support, totals, key, value_type.scale, counts)
+    unit = f"{origin_of(adata).level or 'feature'}s"
+    words = {"key": key, "scale": value_type.scale, "unit": unit}
+    write_aggregation(proteins, support, totals, words, counts)
+    inherit_origin(proteins, adata)
     if "normalize_samples" in adata.uns:
         proteins.uns["normalize_samples"] = dict(adata.uns["normalize_samples"])
     declare(proteins, value_type.scale)
@@ -137,4 +157,14 @@ def _annotations(features: pd.DataFrame, grouping: Grouping) -> pd.DataFrame:
         return bool((codes == codes[first][protein]).all())
 
     kept = [is_constant(cells) for _, cells in features.items()]
-    return features.iloc[used[first], np.flatnonzero(kept)].set_axis(grouping.names)
+    annotations = features.iloc[used[first], np.flatnonzero(kept)].set_axis(grouping.names)
+    # One protein whose precursors disagree must not cost all the others their names.
+    for name in (symbol_column(features), description_column(features)):
+        if name is not None and name not in annotations:
+            cells = pd.Series(texts(features[name].iloc[used])).groupby(protein)
+            annotations[name] = cells.agg(_joined).to_numpy()
+    return annotations
+
+
+def _joined(names: pd.Series) -> str:
+    return ";".join(filter(None, dict.fromkeys(";".join(names).split(";"))))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from eelm_bio._core.aggregate.filling import with_errors
+from eelm_bio._core.aggregate.filling import still_shrunk, with_errors
 from eelm_bio._core.arrays import Seed, as_floats, as_seed
 from eelm_bio._core.design import Design
 from eelm_bio._core.impute import Imputation, Options, Request, fit_and_fill
@@ -19,7 +19,14 @@ from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.memory import as_bytes, available_bytes
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.aggregation import support_of
-from eelm_bio._slots.filled import DEFAULT_KEY, check_is_data, layer_names, provenance_of
+from eelm_bio._slots.filled import (
+    DEFAULT_KEY,
+    check_is_data,
+    error_bars,
+    holds_shrunk,
+    layer_names,
+    provenance_of,
+)
 from eelm_bio._slots.imputation import write_imputation
 from eelm_bio._slots.lookup import (
     check_anndata,
@@ -267,6 +274,8 @@ def _fill(adata: AnnData, call: _Call) -> AnnData:
 
     def fill(values: Any) -> Imputation:
         result = fit_and_fill(values, request, call.n_jobs)[0]
+        if isinstance(values, np.ndarray) and holds_shrunk(adata, call.layer):
+            return still_shrunk(result, error_bars(adata, call.layer))
         if call.options.method == "paper" or not isinstance(values, np.ndarray):
             return result
         support = support_of(adata, request.value_type.with_gaps(as_floats(values)))

@@ -12,7 +12,7 @@ from eelm_bio._core.differential.question import Question, as_names
 from eelm_bio._core.differential.table import answer
 from eelm_bio._report.sample_values import SampleValues
 from eelm_bio._slots import filled
-from eelm_bio._slots.aggregation import aggregation_step, support_of
+from eelm_bio._slots.aggregation import aggregation_step, support_of, unit_of
 from eelm_bio._slots.lookup import (
     check_anndata,
     feature_mask,
@@ -206,6 +206,8 @@ def differential_test(
     )
     table = found.table
     table.attrs["layer"] = layer
+    if unit := unit_of(adata):
+        table.attrs["rolled_up_from"] = unit
     table.attrs["values"] = SampleValues.of(found, values, value_type, samples, loaded(adata.var))
     if report is not None:
         from eelm_bio._report.study import write_study

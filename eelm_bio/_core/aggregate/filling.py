@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eelm_bio._core.arrays import Floats
 from eelm_bio._core.impute import Imputation, Request
 from eelm_bio._runtime.threads import single_threaded_blas
 
@@ -37,3 +38,11 @@ def with_errors(result: Imputation, support: Support, request: Request) -> Imput
     sd[cells] = scale.sd_backward(values[cells], errors)
     report = result.report | {"n_shrunk": int(measured.sum())}
     return replace(result, values=values, sd=sd, report=report)
+
+
+def still_shrunk(result: Imputation, earlier_sd: Floats | None) -> Imputation:
+    """Values that were shrunk once are not shrunk again, and keep their error bars."""
+    measured = ~result.filled & ~np.isnan(result.values)
+    sd = result.sd if earlier_sd is None else np.where(measured, earlier_sd, result.sd)
+    report = result.report | {"n_shrunk": int(measured.sum())}
+    return replace(result, sd=sd.astype(result.sd.dtype), report=report)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from eelm_bio._runtime.messages import listing
+from eelm_bio._slots.names import N_FEATURES, SHRUNK
 from eelm_bio.io.text.cells import GAPS, Notation, as_text, looks_like_a_gap, looks_numeric, stem
 from eelm_bio.io.text.head import Evidence
 from eelm_bio.io.text.options import squashed
@@ -427,9 +428,11 @@ def plain_layout(table: Table, samples_in: str) -> Layout:
     keys = [
         key
         for key in own
-        if key in fields and key not in FLAGS and (names_annotation(key) or _is_text(fields[key]))
+        if key in fields
+        and key not in FLAGS
+        and (key == SHRUNK or names_annotation(key) or _is_text(fields[key]))
     ]
-    if table.origin.source:
+    if table.origin.source or N_FEATURES in keys:
         keys += set_flags(fields)
     lead = [(NAME, "", CORNERS["columns"]), *((ANNOTATION, key, key) for key in keys)]
     return layout_of(lead, table.samples.names)

@@ -1,11 +1,11 @@
-"""The exports of proteomics search engines, Perseus, MSstats and mzTab.
+"""The exports of proteomics search engines, Perseus, MSstats, Skyline and mzTab.
 
 Each section is one program. Its function returns None for a table that is not that program's, and
 otherwise says where the matrix is. Zero is a gap unless the section says that it is not.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import PureWindowsPath
 from typing import Any
@@ -15,6 +15,7 @@ from eelm_bio._runtime.messages import option
 from eelm_bio.io.text.cells import looks_numeric
 from eelm_bio.io.text.rows import Row
 
+from .flags import is_true
 from .long import FDR, PROTEIN_FDR_IN_RUN, Level, Long, by_level
 from .measures import Measure, by_measure, find_measures, pick
 from .plain import by_remainder, feature_names, rows_below_header
@@ -368,6 +369,12 @@ def _diann_report(scan: Scan) -> Long | None:
             ["Precursor.Normalised", "Precursor.Quantity", "Ms1.Normalised", "Ms1.Area"],
             [*_DIANN_PROTEIN, *_DIANN_PRECURSOR],
             precursors,
+            {
+                "protein": ["Protein.Group", "Protein.Ids"],
+                "gene": ["Genes"],
+                "peptide": ["Modified.Sequence", "Stripped.Sequence"],
+            },
+            group_cutoffs=proteins,
         ),
     ]
     groups, decoys = header.find("Protein.Group", "Protein.Ids"), header.find_all("Decoy")
@@ -421,6 +428,31 @@ _SPECTRONAUT_GAPS = ("Filtered", "Profiled")
 
 _EG_CUTOFFS = {"EG.Qvalue": FDR}
 _PG_CUTOFFS = _EG_CUTOFFS | {"PG.Qvalue": FDR, "PG.QValue (Run-Wise)": PROTEIN_FDR_IN_RUN}
+_PG_GROUPS = {"protein": (*_PG_NAMES, "PG.Genes"), "gene": ("PG.Genes",)}
+_EG_PEPTIDES = ("PEP.GroupingKey", "PEP.StrippedSequence", "EG.StrippedSequence")
+_F_IONS, _F_AREAS = ("F.FrgIon", "F.Charge"), ("F.NormalizedPeakArea", "F.PeakArea")
+_EG_PRECURSORS = Level(
+    "precursor",
+    [
+        ["EG.PrecursorId"],
+        *([name, "FG.Charge"] for name in _EG_SEQUENCES),
+        ["FG.Id"],
+        *([name] for name in _EG_SEQUENCES),
+    ],
+    [
+        "EG.TotalQuantity (Settings)",
+        "EG.TargetQuantity (Settings)",
+        "FG.Quantity",
+        "FG.MS2Quantity",
+        "FG.MS1Quantity",
+        "FG.MS2RawQuantity",
+        "FG.MS1RawQuantity",
+    ],
+    [*_PG_FIELDS, *_EG_PEPTIDES, *_EG_SEQUENCES[:2], "FG.Charge"],
+    _EG_CUTOFFS,
+    _PG_GROUPS | {"peptide": (*_EG_PEPTIDES, *_EG_SEQUENCES[:2])},
+    group_cutoffs=_PG_CUTOFFS,
+)
 _SPECTRONAUT_LEVELS = (
     Level(
         "protein",
@@ -432,39 +464,22 @@ _SPECTRONAUT_LEVELS = (
     Level("site", [["PTM.CollapseKey"]], ["PTM.Quantity"], _PG_FIELDS),
     Level(
         "peptide",
-        [["PEP.GroupingKey"], ["PEP.StrippedSequence"], ["EG.StrippedSequence"]],
+        [[name] for name in _EG_PEPTIDES],
         ["PEP.Quantity", "PEP.MS2Quantity", "PEP.MS1Quantity"],
         _PG_FIELDS,
         _EG_CUTOFFS,
+        _PG_GROUPS,
+        group_cutoffs=_PG_CUTOFFS,
     ),
-    Level(
-        "precursor",
-        [
-            ["EG.PrecursorId"],
-            *([name, "FG.Charge"] for name in _EG_SEQUENCES),
-            ["FG.Id"],
-            *([name] for name in _EG_SEQUENCES),
-        ],
-        [
-            "EG.TotalQuantity (Settings)",
-            "EG.TargetQuantity (Settings)",
-            "FG.Quantity",
-            "FG.MS2Quantity",
-            "FG.MS1Quantity",
-            "FG.MS2RawQuantity",
-            "FG.MS1RawQuantity",
-        ],
-        [*_PG_FIELDS, "PEP.StrippedSequence", "FG.Charge"],
-        _EG_CUTOFFS,
-    ),
+    _EG_PRECURSORS,
     Level(
         "fragment",
         [
-            [name, "FG.Charge", "F.FrgIon", "F.Charge", *loss]
+            [name, "FG.Charge", *_F_IONS, *loss]
             for name in _EG_SEQUENCES
             for loss in (["F.FrgLossType"], [])
         ],
-        ["F.NormalizedPeakArea", "F.PeakArea"],
+        _F_AREAS,
         _PG_FIELDS,
         _EG_CUTOFFS,
     ),
@@ -476,9 +491,17 @@ _RUN_NUMBER = re.compile(r"^(\[\d+\] |X\.\d+\.\.)")
 def _spectronaut_report(scan: Scan) -> Long | None:
     if (header := scan.header_with(_R_NAMES) or scan.header_with(*_R_DESIGN)) is None:
         return None
+    levels = list(_SPECTRONAUT_LEVELS)
+    if all(map(header.has, _F_IONS)) and (scan.options.level or scan.options.roll_up):
+        sums = _EG_PRECURSORS._replace(
+            measures=_F_AREAS,
+            summed=(*_F_IONS, "F.FrgLossType"),
+            left_out={"F.ExcludedFromQuantification": is_true},
+        )
+        levels.insert(-1, sums)
     return by_level(
         header,
-        _SPECTRONAUT_LEVELS,
+        levels,
         header.find_all(*_R_NAMES)[:1] or header.find_all(*_R_DESIGN),
         header.find(*_PG_NAMES),
         sample_fields=header.find_all(*_R_DESIGN, "R.Fraction"),
@@ -676,6 +699,9 @@ _MSSTATS_DESIGN = (
     "Mixture",
     "TechRepMixture",
 )
+_IONS, _LABELS = ("FragmentIon", "ProductCharge"), ("IsotopeLabelType", "LABEL")
+_SKYLINE_GENES = ("Protein Gene", "Gene")
+_SKYLINE_FIELDS = ("Protein Accession", *_SKYLINE_GENES, "Protein Description")
 
 
 def _msstats(scan: Scan) -> Long | None:
@@ -686,27 +712,16 @@ def _msstats(scan: Scan) -> Long | None:
     )
     if header is None:
         return None
-    parts: tuple[str, ...] = ("FEATURE",)
-    if not header.has(*parts):
-        peptide = [name for name in _MSSTATS_PEPTIDES if header.has(name)][:1]
-        parts = (*peptide, "PrecursorCharge", "Charge", "FragmentIon", "ProductCharge")
     protein = next(filter(header.has, _MSSTATS_PROTEINS))
-    parts = (protein, *filter(header.has, parts))
     # A heavy peptide is a standard that was spiked in, and so a feature of its own.
-    label = header.find("IsotopeLabelType", "LABEL")
-    if label is not None and len(header.distinct(label)) > 1:
-        parts = (*parts, header.titles[label])
-    if parts[1:]:
-        level = Level("precursor", [parts], ["Intensity", "Area", "ABUNDANCE"], parts)
-    else:
-        level = Level("protein", [parts], ["LogIntensities", "Abundance", "Intensity"])
-    sample = header.find_all(*_MSSTATS_RUNS)[:1] + header.find_all("Channel")
+    label = header.find(*_LABELS)
     report = by_level(
         header,
-        [level],
-        sample,
+        _msstats_levels(header, protein, label),
+        header.find_all(*_MSSTATS_RUNS)[:1] + header.find_all("Channel"),
         header.find(protein),
         sample_fields=header.find_all(*_MSSTATS_DESIGN),
+        label=label,
     )
     if report is not None:
         report.zero_is_gap = report.value in header.find_all("Intensity", "Area")
@@ -715,7 +730,134 @@ def _msstats(scan: Scan) -> Long | None:
     return report
 
 
+def _msstats_levels(header: Header, protein: str, label: int | None) -> list[Level]:
+    """What the table lists comes first."""
+    peptides = list(filter(header.has, _MSSTATS_PEPTIDES))
+    charges = list(filter(header.has, ("PrecursorCharge", "Charge")))
+    ions = list(filter(header.has, _IONS))
+    own = ["FEATURE"] if header.has("FEATURE") else [*peptides[:1], *charges, *ions]
+    if label is not None and len(header.distinct(label)) > 1:
+        own.append(header.titles[label])
+    if not own:
+        return [Level("protein", [[protein]], ["LogIntensities", "Abundance", "Intensity"])]
+    parts, measures = [protein, *own], ["Intensity", "Area", "ABUNDANCE"]
+    if header.has("FEATURE") or not peptides:
+        return [Level("precursor", [parts], measures, parts, groups={"protein": [protein]})]
+    if not any(header.distinct(at) - {"NA"} for at in header.find_all(*ions)):
+        return [_transitions(header, [protein, peptides[0], *charges], measures, _IONS)]
+    precursors = _transitions(header, [protein, peptides[-1], *charges], measures[:2], _IONS)
+    listed = Level("fragment", [parts], measures, parts)
+    return [listed, precursors] if header.options.level or header.options.roll_up else [listed]
+
+
+def _transitions(
+    header: Header, parts: Sequence[str], measures: Sequence[str], summed: Sequence[str] = ()
+) -> Level:
+    """Precursors, named by their protein, peptide and charge, with MSstats' filters for Skyline."""
+    return Level(
+        "precursor",
+        [[*parts, *[name for name in _LABELS if header.has(name)][:1]]],
+        measures,
+        [*parts, *_LABELS, *(name for name in _SKYLINE_FIELDS if name not in parts)],
+        dict.fromkeys(("Detection Q Value", "annotation_QValue"), FDR),
+        {"protein": parts[:1], "peptide": parts[1:2], "gene": _SKYLINE_GENES},
+        summed,
+        {
+            parts[0]: lambda name: name == "Decoys",
+            "Is Decoy": is_true,
+            "Standard Type": lambda kind: kind.lower() == "irt",
+            **({"Quantitative": lambda cell: cell.lower() == "false"} if summed else {}),
+        },
+        ["Truncated"] * bool(summed),
+    )
+
+
 MSSTATS = Format("msstats", "MSstats table", _msstats)
+
+
+# --------------------------------------------------------------------------------------------------
+# Skyline's reports, with a row for each replicate and transition, precursor, peptide or protein.
+# Users choose their columns. The one that is made for MSstats is read above.
+
+_SKYLINE_RUNS = ("Replicate Name", "Replicate", "File Name")
+_SKYLINE_PROTEINS = ("Protein Name", "Protein", "Protein Accession")
+_SKYLINE_PEPTIDES = (
+    *("Peptide Modified Sequence", "Modified Sequence", "Peptide Modified Sequence Unimod Ids"),
+    *("Peptide Modified Sequence Monoisotopic Masses", "Peptide", "Peptide Sequence"),
+)
+_SKYLINE_MOLECULES = ("Molecule Name", "Molecule")
+_SKYLINE_TOTALS = ("Total Area Fragment", "Total Area MS1", "Total Area")
+_SKYLINE_IONS = (*_IONS, "Product Mz", "Product Adduct", "Transition")
+_SKYLINE_MEASURES = (*_SKYLINE_TOTALS, "Area", "Normalized Area", "Protein Abundance")
+_MODIFICATION = re.compile(r"\[.*?\]|\(.*?\)|\{.*?\}")
+
+
+def _skyline(scan: Scan) -> Long | None:
+    options = scan.options
+    names = (*_SKYLINE_PROTEINS, *_SKYLINE_PEPTIDES, *_SKYLINE_MOLECULES)
+    header = scan.header_with(_SKYLINE_RUNS, names, _SKYLINE_MEASURES)
+    if header is None or (options.sample_column and options.feature_column and not options.format):
+        return None
+    protein, peptide, molecule = (
+        [name for name in columns if header.has(name)][:1]
+        for columns in (_SKYLINE_PROTEINS, _SKYLINE_PEPTIDES, _SKYLINE_MOLECULES)
+    )
+    # Before Skyline had columns for molecules, they stood under Peptide, and their class under
+    # Protein. A class is nothing to roll up to.
+    if peptide and not _are_peptides(header.distinct(header.find_all(*peptide)[0])):
+        molecule, peptide = molecule or peptide, []
+    is_of_molecules = bool(molecule and not peptide)
+    return by_level(
+        header,
+        _molecules(header, molecule) if is_of_molecules else _peptides(header, protein, peptide),
+        header.find_all(*_SKYLINE_RUNS)[:1],
+        None if is_of_molecules else header.find(*protein),
+        sample_fields=header.find_all(*_MSSTATS_DESIGN, "Sample Type", "Batch Name"),
+        label=header.find(*_LABELS),
+        zero_is_gap=True,
+    )
+
+
+def _are_peptides(names: set[str]) -> bool:
+    residues = (_MODIFICATION.sub("", name) for name in names)
+    return 2 * sum(bool(re.fullmatch("[A-Z]{4,}", each)) for each in residues) > len(names)
+
+
+def _peptides(header: Header, protein: list[str], peptide: list[str]) -> list[Level]:
+    levels = [Level("protein", [protein], ["Protein Abundance"], _SKYLINE_FIELDS)]
+    if not peptide:
+        return levels
+    parts = [*protein, *peptide]
+    parts += [
+        name for name in ("Precursor Charge", "Precursor Mz", "Precursor") if header.has(name)
+    ][:1]
+    sums = _transitions(header, parts, ["Area"], _SKYLINE_IONS)
+    totals = _transitions(header, parts, _SKYLINE_TOTALS)
+    peptides = totals._replace(
+        name="peptide", features=[[*protein, *peptide]], measures=["Normalized Area"]
+    )
+    ions = list(filter(header.has, _SKYLINE_IONS))
+    fragments = sums._replace(
+        name="fragment", features=[[*sums.features[0], *ions]], groups={}, summed=()
+    )
+    levels += [totals, sums, peptides, *[fragments] * bool(ions and header.options.level)]
+    return levels if protein else [level._replace(groups={}) for level in levels]
+
+
+def _molecules(header: Header, molecule: list[str]) -> list[Level]:
+    """A molecule's area is that of all its adducts and transitions."""
+    adducts = ("Precursor Adduct", "Precursor Charge", "Precursor Mz")
+    lists = ("Molecule List Name", "Molecule List", "Molecule Formula", *_SKYLINE_PROTEINS)
+    sums = _transitions(header, molecule, ["Area"], (*adducts, *_SKYLINE_IONS))
+    sums = sums._replace(name="molecule", fields=lists, groups={})
+    return [
+        sums._replace(measures=_SKYLINE_TOTALS, summed=adducts, left_out={}, unmeasured=()),
+        sums,
+        Level("molecule", [molecule], ["Normalized Area"], lists),
+    ]
+
+
+SKYLINE = Format("skyline", "Skyline report", _skyline)
 
 
 # --------------------------------------------------------------------------------------------------

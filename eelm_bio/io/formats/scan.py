@@ -26,7 +26,7 @@ from .table import Frame, Layout, Table
 TOP_ROWS = 40
 # The marks in numbers are judged by about this many cells, in so many columns.
 _CELLS_SEEN, _COLUMNS_SEEN = 5000, 200
-_NOTHING = re.compile(r"(?i)[0.,]*|na|nan|null")
+_NOTHING = re.compile(r"(?i)[0.,]*|#?n/?a|nan|null")
 
 _MOST_LISTED = 12
 

@@ -50,6 +50,7 @@ class Origin:
     sheet: str = ""
     other_sheets: list[str] = field(default_factory=list)
     source: str = ""  # The file's fingerprint.
+    level: str = ""  # What the features of a long report are.
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Fills:
     sd: Floats | None = None
     verified: bool = False  # The table holds the very values that were written with the mask.
     title: str = ""  # The file or worksheet that the mask was read from.
+    shrunk: bool = False  # The measured cells were changed too, as after a roll-up.
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ class Table:
     scale: str = (
         ""  # What the format says of the numbers: the `scale` of a `ValueType`, or nothing.
     )
+    unconfirmed: Bools | None = None  # The cells whose protein group fails its q-values.
+    grouping: str = ""  # The features' field to roll them up by, if the reader was asked for one.
 
 
 class _Place(NamedTuple):

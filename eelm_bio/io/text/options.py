@@ -32,6 +32,7 @@ class ReadOptions:
     pad_rows: bool = False
     sheet: str | None = None
     encoding: str = "utf-8"
+    roll_up: bool = False  # The caller can reach `level` from a long report's precursors.
 
     def __post_init__(self) -> None:
         if self.samples_in is not None:
