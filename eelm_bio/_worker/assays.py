@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from eelm_bio._runtime.messages import listing
@@ -17,10 +18,22 @@ from eelm_bio._slots.filled import (
     data_layers,
     filled_cells,
     imputation_keys,
+    measured_with_fills,
     report_of,
+    support_layers,
 )
 from eelm_bio._slots.lookup import dense_matrix, stored_matrix
-from eelm_bio._slots.names import DEFAULT_KEY, count_name, layer_names, mask_name, sd_name
+from eelm_bio._slots.names import (
+    DEFAULT_KEY,
+    N_FEATURES,
+    PRECURSOR,
+    SE,
+    UNCONFIRMED,
+    count_name,
+    layer_names,
+    mask_name,
+    sd_name,
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ def choose_assays(
     main = _main(names, with_data)
     source = main if assay is None else _asked_for(assay, names, with_data)
 
-    wanted = []
+    wanted: list[Any] = [UNCONFIRMED, *support_layers(outline)]
     for key in keys:
         report = report_of(outline, key)
         wanted += [key, mask_name(key)]
@@ -153,6 +166,33 @@ def _asked_for(assay: Any, names: Sequence[str], with_data: list[int]) -> int:
     return position
 
 
+def mark_repeats(adata: AnnData, layer: str | None) -> None:
+    """For a data frame whose rows are named by its first column, which may hold genes or proteins.
+
+    There, a name that recurs is a shared precursor only if its values recur too.
+    """
+    if not adata.var_names.is_unique and PRECURSOR not in adata.var:
+        rows = pd.DataFrame(dense_matrix(adata, layer).T, adata.var_names)
+        adata.var[PRECURSOR] = pd.util.hash_pandas_object(rows).to_numpy()
+
+
+def aggregation(groups: AnnData, source: int) -> dict[str, Any]:
+    """What R's `as_aggregation` takes."""
+    return {
+        "assays": {"X": groups.X, SE: groups.layers[SE], N_FEATURES: groups.layers[N_FEATURES]},
+        "source": source + 1,
+        "names": groups.var_names.to_numpy(object),
+        "features": {str(name): _plain(column) for name, column in groups.var.items()},
+        "metadata": {key: entry for key, entry in groups.uns.items() if key != "eelm_io"},
+    }
+
+
+def _plain(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind not in "biuf":
+        return column.astype(object).where(column.notna(), None).to_numpy()
+    return column.to_numpy(float, na_value=np.nan) if column.hasnans else np.array(column.tolist())
+
+
 class Changes:
     """Notes what an AnnData holds, to tell later what a tool has written."""
 
@@ -178,6 +218,7 @@ class Changes:
         return {
             "assays": assays,
             "source": source + 1,
+            "unshrunk": measured_with_fills(adata, key) if with_sd else None,
             "added": adata.var_names[self._n_vars :].to_numpy(object),
             "remeasured": remeasured,
             "metadata": self.metadata(),

@@ -19,7 +19,7 @@ from eelm_bio._slots.filled import measured_matrix
 from eelm_bio._slots.lookup import dense_matrix
 from eelm_bio._slots.names import DEFAULT_KEY
 
-from .assays import Changes
+from .assays import Changes, aggregation, mark_repeats
 from .study import Fetch, Study, as_argument
 
 # Arguments that R has under another name, or that make no sense without an AnnData to keep.
@@ -87,6 +87,15 @@ def compare(request: Request) -> dict[str, Any]:
     options |= study.masks(request.annotations)
     table = tl.compare_imputers(study.adata, **study.layer, **options)
     return {"table": dict(table.items()), "verdict": table.attrs["verdict"]}
+
+
+def aggregate_features(request: Request) -> dict[str, Any]:
+    options, study = request.options(pp.aggregate_features), request.study()
+    key = study.feature_column(request.annotations["key"], "key")
+    if request.sent["names_from_column"][0]:
+        mark_repeats(study.adata, study.choice.layer)
+    options |= study.layer | study.masks(request.annotations)
+    return aggregation(pp.aggregate_features(study.adata, key, **options), study.choice.source)
 
 
 def normalize_samples(request: Request) -> dict[str, Any]:
@@ -237,6 +246,6 @@ JOBS: dict[str, Callable[[Request], Any]] = {
     job.__name__: job
     for job in (
         *(impute, compare, normalize_samples, filter_missing, match_features, differential_test),
-        *(classify, predict, load_model, save_model),
+        *(aggregate_features, classify, predict, load_model, save_model),
     )
 }

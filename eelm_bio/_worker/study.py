@@ -115,8 +115,15 @@ class Study:
         if (mask := given.get("mask_obs")) is not None:
             masks["mask_obs"] = self._cited(mask, "mask_obs") or self._per_sample(mask, "mask_obs")
         if (mask := given.get("mask_var")) is not None:
-            masks["mask_var"] = self._per_feature(mask)
+            masks["mask_var"] = self._per_feature(mask, "mask_var")
         return masks
+
+    def feature_column(self, given: Any, argument: str) -> str:
+        """The column that an argument names. A vector becomes one."""
+        if isinstance(found := self._per_feature(given, argument), str):
+            return found
+        self.adata.var[argument] = as_column(found)
+        return argument
 
     def _cited(self, given: Any, argument: str) -> str | None:
         if self._has_sheet and _is_one_text(given):
@@ -129,19 +136,12 @@ class Study:
             vector = self._joined(vector.to_frame(argument), argument, [], remedy)[argument]
         return as_column(_counted(vector, self.adata.n_obs, argument, "sample"))
 
-    def _per_feature(self, mask: Any) -> Any:
-        if _is_one_text(mask):
-            return _column(self.adata.var, next(iter(mask)), "mask_var", "feature")
-        names = self.adata.var_names
-        is_named = isinstance(mask, pd.Series) and self._names["feature"] is not None
-        if is_named and not mask.index.equals(names):
-            if not (mask.index.is_unique and names.isin(mask.index).all()):
-                raise ValueError(
-                    "The names of mask_var are not those of the features. Mend them, or use "
-                    "unname()."
-                )
-            mask = mask[names]
-        return _counted(mask, len(names), "mask_var", "feature")
+    def _per_feature(self, given: Any, argument: str) -> Any:
+        if _is_one_text(given):
+            return _column(self.adata.var, next(iter(given)), argument, "feature")
+        if self._names["feature"] is None:
+            return _counted(given, self.adata.n_vars, argument, "feature")
+        return for_each_feature(given, self.adata.var_names, argument)
 
     def _joined(
         self, table: pd.DataFrame, argument: str, keys: list[str] | None = None, remedy: str = ""
@@ -191,6 +191,18 @@ def as_column(values: Any) -> Any:
             whole = whole.astype(np.int64)
             return pd.arrays.IntegerArray(whole, gaps) if gaps.any() else whole
     return values
+
+
+def for_each_feature(vector: Any, names: pd.Index, argument: str) -> Any:
+    """A vector with names is joined by them."""
+    if isinstance(vector, pd.Series) and not vector.index.equals(names):
+        if not (vector.index.is_unique and names.isin(vector.index).all()):
+            raise ValueError(
+                f"The names of {argument} are not those of the features. Mend them, or use "
+                "unname()."
+            )
+        vector = vector[names]
+    return _counted(vector, len(names), argument, "feature")
 
 
 def _is_one_text(given: Any) -> bool:

@@ -3,6 +3,7 @@ from ._containers import to_expressionset as to_expressionset
 from ._containers import to_summarizedexperiment as to_summarizedexperiment
 from ._files import read_r as read_r
 from ._files import write_r as write_r
+from ._tools import aggregate_features as aggregate_features
 from ._tools import aslfn_classify as aslfn_classify
 from ._tools import aslfn_predict as aslfn_predict
 from ._tools import differential_test as differential_test

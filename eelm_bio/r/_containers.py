@@ -10,9 +10,12 @@ from anndata import AnnData
 
 from eelm_bio._slots.filled import (
     filled_in,
+    holds_shrunk,
     imputation_key,
     imputation_keys,
     measured_matrix,
+    measured_with_fills,
+    report_of,
     savable_masks,
 )
 from eelm_bio._slots.lookup import check_anndata, dense_matrix, stored_matrix
@@ -232,6 +235,8 @@ def _with_fills(container: Any, adata: AnnData, kind: str, layer: str | None) ->
             call("with_weights", container, mask) if filled.any() or weighed == key else container
         )
     ours = {name: adata.uns[name] for name in (key, VALUES_KEY) if name in adata.uns}
+    if holds_shrunk(adata, layer):
+        ours[key] = {"n_shrunk": int(np.sum(~filled)), **ours.get(key, {})}
     return call("marked_as_filled", container, mask, mask_name(key), to_r(ours, {}, "uns"))
 
 
@@ -259,13 +264,20 @@ def _assays(adata: AnnData, kind: str, layer: str | None) -> dict[str, Any]:
         sources = {name_of_x: None} | sources
     if layer is not None:
         stored_matrix(adata, layer)
-    if layer is not None and kind != "SummarizedExperiment":
+    unshrunk = None
+    if kind == "ExpressionSet" and layer in imputation_keys(adata):
+        unshrunk = measured_with_fills(adata, layer)
+    if unshrunk is None and layer is not None and kind != "SummarizedExperiment":
         if layer in imputation_keys(adata) and adata.X is not None and _completes(adata, layer):
             del sources[name_of_x]
         sources = {layer: layer} | sources
     if kind not in BIOCONDUCTOR:
         sources = dict([next(iter(sources.items()))])
     matrices = {name: stored_matrix(adata, source) for name, source in sources.items()}
+    if unshrunk is not None:  # limma tests `exprs`.
+        fills_x = report_of(adata, layer).get("params", {}).get("layer") in (None, "X")
+        first = name_of_x if fills_x else "exprs"
+        matrices = {first: unshrunk} | {k: each for k, each in matrices.items() if k != first}
     masks = savable_masks(adata)
     return {name: _in_memory(masks.get(name, matrix)).T for name, matrix in matrices.items()}
 

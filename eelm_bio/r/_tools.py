@@ -5,12 +5,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import pandas as pd
 from anndata import AnnData
 
 from eelm_bio import pp, tl
 from eelm_bio._slots.names import DEFAULT_KEY
-from eelm_bio._worker.assays import Changes, choose_assays, choose_reference
+from eelm_bio._worker.assays import (
+    Changes,
+    aggregation,
+    choose_assays,
+    choose_reference,
+    mark_repeats,
+)
 from eelm_bio._worker.jobs import attributes_in_r
+from eelm_bio._worker.study import for_each_feature
 
 from ._containers import (
     for_tool,
@@ -20,7 +28,7 @@ from ._containers import (
     with_class_names,
 )
 from ._session import call, for_user, rinterface
-from ._values import to_r
+from ._values import to_python, to_r
 
 
 def eelm_impute(r_object: Any, *, assay: str | None = None, **options: Any) -> Any:
@@ -51,8 +59,47 @@ def eelm_impute(r_object: Any, *, assay: str | None = None, **options: Any) -> A
     changes = Changes(adata)
     pp.eelm_impute(adata, layer=choice.layer, copy=False, **options)
     result = changes.imputation(key, choice.source, with_sd=is_bioconductor(r_object))
-    result["assays"] = {name: values.T for name, values in result["assays"].items()}
-    return for_user(call("with_imputation", r_object, to_r(result, {}, "result")))
+    if result["unshrunk"] is not None:
+        result["unshrunk"] = result["unshrunk"].T
+    return for_user(call("with_imputation", r_object, _in_r(result)))
+
+
+def aggregate_features(r_object: Any, key: Any, *, assay: str | None = None, **options: Any) -> Any:
+    """Roll precursors up to proteins, as the R package's `eelmAggregate` does.
+
+    Parameters
+    ----------
+    r_object
+        A matrix, data frame, ExpressionSet or SummarizedExperiment of features by samples. It is
+        not modified.
+    key
+        The column of the feature annotations that names each one's protein, or those names.
+    assay
+        The assay to roll up. By default `exprs`, or else the first.
+    **options
+        As for :func:`eelm_bio.pp.aggregate_features`.
+
+    Returns
+    -------
+    An R object of the same kind
+        With a row for each protein. The Bioconductor classes have the further assays `se` and
+        `n_features`. A matrix or data frame carries them in an attribute, which the tools read.
+    """
+    adata, choice = for_tool(r_object, options.pop("layer", assay))
+    if not isinstance(key, str):
+        is_r = isinstance(key, rinterface().Sexp)
+        labels = to_python(call("plain", key, "key"))[0] if is_r else key
+        labels = labels if isinstance(labels, pd.Series) else pd.Series(labels).array
+        key, adata.var["key"] = "key", for_each_feature(labels, adata.var_names, "key")
+    if call("has_names_in_column", r_object)[0]:
+        mark_repeats(adata, choice.layer)
+    groups = pp.aggregate_features(adata, key, layer=choice.layer, **options)
+    return for_user(call("as_aggregation", r_object, _in_r(aggregation(groups, choice.source))))
+
+
+def _in_r(result: dict[str, Any]) -> Any:
+    assays = {name: values.T for name, values in result["assays"].items()}
+    return to_r(result | {"assays": assays}, {}, "result")
 
 
 def differential_test(

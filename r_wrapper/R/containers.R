@@ -84,6 +84,10 @@ frame_features <- function(x) {
     if (.row_names_info(x) > 0) rownames(x) else first_text_column(x)
 }
 
+has_names_in_column <- function(x) {
+    is.data.frame(x) && .row_names_info(x) <= 0
+}
+
 first_text_column <- function(x) {
     if (length(x) > 0 && (is.character(x[[1]]) || is.factor(x[[1]]))) as.character(x[[1]])
 }
@@ -127,7 +131,8 @@ metadata_of <- function(x) {
     if (container_kind(x) == "SummarizedExperiment") S4Vectors::metadata(x) else attr(x, "metadata")
 }
 
-# The assays and the metadata, where the marks on a filled matrix count as a mask and its report.
+# The assays and the metadata, where the marks on a filled matrix count as a mask and its report,
+# and those on a rolled-up one as its errors and numbers.
 contents_of <- function(x) {
     assays <- assay_list(x)
     metadata <- as.list(metadata_of(x))
@@ -139,7 +144,11 @@ contents_of <- function(x) {
         if (marks$name %in% names(assays)) {
             mask <- mask | as.matrix(assays[[marks$name]]) != 0
         }
-        assays[[marks$name]] <- mask
+        if (any(mask) || is.null(marks$support) || is_shrunk(marks)) {
+            assays[[marks$name]] <- mask
+        }
+        lacking <- setdiff(names(marks$support), names(assays))
+        assays[lacking] <- checked_support(marks$support[lacking], assays[[i]])
         metadata <- c(metadata, marks$metadata[!names(marks$metadata) %in% names(metadata)])
     }
     list(assays = assays, metadata = metadata)
@@ -151,7 +160,8 @@ outline_of <- function(contents) {
     names <- if (is.null(names)) character(length(contents$assays)) else names
     entries <- names(contents$metadata)
     is_report <- function(entry) all(c("n_filled", "params") %in% names(entry))
-    ours <- entries %in% c("eelm_values", "filter_missing", "normalize_samples") |
+    steps <- c("aggregate_features", "filter_missing", "normalize_samples")
+    ours <- entries %in% c("eelm_values", steps) |
         paste0(entries, "_mask") %in% names | vapply(contents$metadata, is_report, NA)
     metadata <- Filter(function(entry) is.list(entry) && !is.object(entry), contents$metadata[ours])
     list(assays = names, metadata = stats::setNames(metadata, as.character(names(metadata))))
@@ -276,19 +286,67 @@ with_features <- function(x, names) {
 
 # `result` is from Changes.imputation() in Python. Its assays begin with the values and the mask.
 with_imputation <- function(x, result) {
+    earlier <- if (!is_bioconductor(x) && length(result$added) == 0) marks_of(with_current_support(x))
     x <- with_features(if (is_bioconductor(x)) x else unmarked(x), as.character(result$added))
     assays <- result$assays
     if (!is_bioconductor(x)) {
         x <- with_values(x, 1, assays[[1]])
-        return(marked_as_filled(x, assays[[2]], names(assays)[2], result$metadata))
+        metadata <- if (!is.null(earlier$support)) earlier$metadata else list()
+        metadata[names(result$metadata)] <- result$metadata
+        return(marked_as_filled(x, assays[[2]], names(assays)[2], metadata, earlier$support))
     }
     if (container_kind(x) == "ExpressionSet") {
         # Unlike the metadata, this column passes into a new ExpressionSet around exprs(x).
         x[[paste0(names(assays)[1], "_n_filled")]] <- as.integer(colSums(assays[[2]]))
-        names(assays)[1] <- names(assay_list(x))[result$source]
+        # limma tests exprs(), so a completed matrix whose measured values were shrunk goes beside it.
+        source <- names(assay_list(x))[result$source]
+        if (is.null(result$unshrunk)) {
+            names(assays)[1] <- source
+        } else {
+            assays[[source]] <- result$unshrunk
+        }
     }
     for (name in names(assays)) {
         x <- with_assay(x, name, assays[[name]])
     }
     with_metadata(with_weights(x, assays[[2]], result$remeasured), result$metadata)
+}
+
+# A container of the kind of `x`, with its samples. `result` is from aggregation() in Python.
+as_aggregation <- function(x, result) {
+    kind <- container_kind(x)
+    source <- assay_list(x)[result$source]
+    samples <- if (is_bioconductor(x)) colnames(x) else colnames(source[[1]])
+    rows <- as.character(result$names)
+    if (!is_bioconductor(x) && is.null(samples)) { # The errors follow the samples by their names.
+        samples <- as.character(seq_len(ncol(source[[1]])))
+    }
+    assays <- lapply(result$assays, with_dimnames, list(rows, samples))
+    features <- `rownames<-`(list2DF(lapply(result$features, as.vector), length(rows)), rows)
+    if (!is_bioconductor(x)) {
+        values <- assays[[1]]
+        if (kind == "data.frame") { # A column of numbers would pass for a sample.
+            values <- cbind(Filter(Negate(is.numeric), features), as.data.frame(values))
+        }
+        none <- array(FALSE, dim(assays[[1]]))
+        return(marked_as_filled(values, none, metadata = result$metadata, support = assays[-1]))
+    }
+    of_fills <- grepl("_n_filled$", names(sample_table(x)))
+    if (kind == "SummarizedExperiment") {
+        if (isTRUE(nzchar(names(source))) && !names(source) %in% c("eelm", names(assays))) {
+            names(assays)[1] <- names(source)
+        }
+        return(SummarizedExperiment::SummarizedExperiment(
+            assays,
+            rowData = features, colData = sample_table(x)[!of_fills], metadata = result$metadata
+        ))
+    }
+    names(assays)[1] <- "exprs"
+    groups <- Biobase::ExpressionSet(
+        do.call(Biobase::assayDataNew, assays),
+        phenoData = Biobase::phenoData(x)[, !of_fills],
+        featureData = Biobase::AnnotatedDataFrame(features),
+        experimentData = Biobase::experimentData(x), protocolData = Biobase::protocolData(x)
+    )
+    with_metadata(groups, result$metadata)
 }

@@ -1,8 +1,8 @@
 #' Fill the gaps in an omics matrix
 #'
 #' Fills each `NA` from the features that resemble its own, with an ensemble of extreme learning
-#' machines. Observed values stay as they are, bit for bit. The result is the same as that of
-#' `eelm_bio.pp.eelm_impute` in Python, and the options have the same names.
+#' machines. Observed values stay as they are, bit for bit, except after [eelmAggregate()]. The
+#' result is that of `eelm_bio.pp.eelm_impute` in Python, and the options have the same names.
 #'
 #' A filled value is no measurement, and a test that takes it for one finds too much. The
 #' Bioconductor classes therefore gain the assay `weights`, which `limma::lmFit()` reads from an
@@ -151,7 +151,11 @@ eelmFills <- function(x) {
     if (!is.logical(value) || anyNA(value) || !identical(dim(value), shape)) {
         fail("The mask must be a logical matrix of ", shape[1], " by ", shape[2], ", without NA.")
     }
-    marked_as_filled(unmarked(x), value)
+    marks <- marks_of(x)
+    if (is.null(marks$support) && !is_shrunk(marks)) {
+        return(marked_as_filled(unmarked(x), value))
+    }
+    marked_as_filled(unmarked(x), value, marks$name, marks$metadata, marks$support)
 }
 
 plain_values <- function(x) {

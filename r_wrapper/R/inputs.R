@@ -3,13 +3,13 @@
 # What Python is told of `x`, and the assays among which it then chooses, if there are several.
 # Of the features' annotations it gets the flags, the counts of filled cells and the column that
 # `mask_var` names, and for a report also the text.
-study_of <- function(x, assay, mask_var = NULL, with_text = FALSE) {
+study_of <- function(x, assay, mask_var = NULL, with_text = FALSE, with_all = FALSE) {
     contents <- contents_of(x)
     names <- dimnames(if (is_bioconductor(x)) x else contents$assays[[1]])
     features <- as.list(feature_table(x))
     is_needed <- function(column) is.logical(column) || (with_text && is_text(column))
     cited <- if (is.character(mask_var)) mask_var
-    if (all(cited %in% names(features))) { # Otherwise the error is to list them all.
+    if (!with_all && all(cited %in% names(features))) { # Otherwise the error lists them all.
         cited <- c(cited, grep("_n_filled$", names(features), value = TRUE))
         features <- features[names(features) %in% cited | vapply(features, is_needed, NA)]
     }

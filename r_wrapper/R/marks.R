@@ -4,6 +4,7 @@
 #   rows       the names of a data frame's rows when that mask was made
 #   witnesses  a few filled values, each of which was in no other cell
 #   name       the mask's name as an assay, and `metadata`, which are for Python
+#   support    of a roll-up: the matrices `se` and `n_features`, which go by their dimnames
 # The classes eelmMatrix and eelmFrame only serve to do to the mask what is done to the values.
 # The rpy2 shim loads this file too, and registers the methods.
 
@@ -28,11 +29,17 @@ unmarked <- function(x) {
     x
 }
 
-# `x` with these marks, or plain if none of its cells is filled.
+# Whether a fill has changed the measured values too, as it does after a roll-up.
+is_shrunk <- function(marks) {
+    !is.null(marks) && isTRUE(marks$metadata[[sub("_mask$", "", marks$name)]]$n_shrunk > 0)
+}
+
+# `x` with these marks, or plain if they have nothing to say.
 with_marks <- function(x, marks, mask = marks$mask) {
     force(marks)
     x <- unmarked(x)
-    if (is.null(marks) || (!is.null(mask) && !any(unlist(mask, use.names = FALSE), na.rm = TRUE))) {
+    is_empty <- !is.null(mask) && !any(unlist(mask, use.names = FALSE), na.rm = TRUE)
+    if (is.null(marks) || (is_empty && is.null(marks$support) && !is_shrunk(marks))) {
         return(x)
     }
     if (is.data.frame(x)) {
@@ -54,15 +61,17 @@ with_current_marks <- function(x) {
 }
 
 # `filled` has a column for each sample of `x`.
-marked_as_filled <- function(x, filled, name = "eelm_mask", metadata = list()) {
-    if (!any(filled)) {
+marked_as_filled <- function(x, filled, name = "eelm_mask", metadata = list(), support = NULL) {
+    marks <- list(format_version = 1L, name = name, metadata = metadata)
+    marks$support <- support
+    if (!any(filled) && is.null(support) && !is_shrunk(marks)) {
         return(unmarked(x))
     }
     values <- unmarked(assay_list(x)[[1]])
     fills <- values[which(filled)]
-    some <- unique(fills[seq(1, length(fills), length.out = 256)])
+    some <- unique(fills[seq(1, length(fills), length.out = 256 * any(filled))])
     once <- tabulate(match(values, some), length(some)) == 1
-    marks <- list(format_version = 1L, name = name, metadata = metadata, witnesses = some[once])
+    marks$witnesses <- some[once]
     if (is.data.frame(x)) {
         columns <- lapply(seq_len(ncol(filled)), function(i) unname(filled[, i]))
         filled <- replace(rep(list(logical(nrow(x))), length(x)), sample_columns(x), columns)
@@ -137,6 +146,37 @@ checked_mask <- function(x, values) {
     mask
 }
 
+# A roll-up's matrices for the cells of `values`, or NULL if that cannot be told.
+current_support <- function(support, values) {
+    then <- support[[1]]
+    rows <- places_of(rownames(values), rownames(then), nrow(values), nrow(then))
+    columns <- places_of(colnames(values), colnames(then), ncol(values), ncol(then))
+    if (!is.null(rows) && !is.null(columns)) {
+        lapply(support, function(each) `dimnames<-`(each[rows, columns, drop = FALSE], dimnames(values)))
+    }
+}
+
+checked_support <- function(support, values) {
+    current <- if (length(support) > 0) current_support(support, values) else list()
+    if (is.null(current)) {
+        fail(
+            "These values were rolled up, and their standard errors have not followed a change of ",
+            "their names or shape. Roll all precursors up together, and rename before that. Or ",
+            "weigh all values alike, with eelmbio::eelmFills(x) <- NULL."
+        )
+    }
+    current
+}
+
+# Done around each step, this lets the errors follow both a renaming and a subset.
+with_current_support <- function(x) {
+    if (!is.null(support <- marks_of(x)$support) && is.matrix(x)) {
+        current <- current_support(support, x)
+        attr(x, "eelm_fills")$support <- if (is.null(current)) support else current
+    }
+    x
+}
+
 # A logical object in the shape of `x`, to which the same can be done. NULL if the marks do not fit.
 twin_of <- function(x) {
     mask <- if (is_marked(x)) {
@@ -159,7 +199,7 @@ twin_of <- function(x) {
 
 # `result` is what `operation` gave for the list of `parts`. It gets the marks that go with it.
 following <- function(result, parts, operation) {
-    marks <- Filter(length, lapply(parts, marks_of))
+    marks <- Filter(length, lapply(lapply(parts, with_current_support), marks_of))
     if (length(marks) == 0 || !(is.data.frame(result) || is.matrix(result) && is.numeric(result))) {
         return(unmarked(result))
     }
@@ -168,9 +208,9 @@ following <- function(result, parts, operation) {
     if (is.data.frame(result) && is.atomic(mask) && !is.null(mask)) { # A tibble keeps one column.
         mask <- list(mask)
     }
-    joint <- marks[[1]]
+    joint <- c(Filter(is_shrunk, marks), marks)[[1]]
     joint$witnesses <- unique(unlist(lapply(marks, `[[`, "witnesses"), use.names = FALSE))
-    with_marks(result, joint, mask)
+    with_current_support(with_marks(result, joint, mask))
 }
 
 # An index that a caller passes on may be missing there, as in function(x, i, j) x[i, j]. It cannot

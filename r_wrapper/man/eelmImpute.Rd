@@ -78,8 +78,8 @@ estimated error and counts of cells.
 }
 \description{
 Fills each \code{NA} from the features that resemble its own, with an ensemble of extreme learning
-machines. Observed values stay as they are, bit for bit. The result is the same as that of
-\code{eelm_bio.pp.eelm_impute} in Python, and the options have the same names.
+machines. Observed values stay as they are, bit for bit, except after \code{\link[=eelmAggregate]{eelmAggregate()}}. The
+result is that of \code{eelm_bio.pp.eelm_impute} in Python, and the options have the same names.
 }
 \details{
 A filled value is no measurement, and a test that takes it for one finds too much. The

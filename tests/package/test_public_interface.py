@@ -47,6 +47,7 @@ POSITIONAL = {
     "r.to_expressionset": ["adata"],
     "r.to_summarizedexperiment": ["adata"],
     "r.eelm_impute": ["r_object"],
+    "r.aggregate_features": ["r_object", "key"],
     "r.aslfn_classify": ["r_object", "label_key"],
     "r.write_r": ["adata", "path"],
 }
