@@ -279,7 +279,7 @@ def _fill(adata: AnnData, call: _Call) -> AnnData:
         if call.options.method == "paper" or not isinstance(values, np.ndarray):
             return result
         support = support_of(adata, request.value_type.with_gaps(as_floats(values)))
-        return result if support is None else with_errors(result, support, request)
+        return result if support is None else with_errors(result, support, request, call.n_jobs)
 
     if hasattr(matrix, "compute"):
         from eelm_bio._core.impute.drivers.on_dask import fill_lazily

@@ -67,6 +67,19 @@ def test_the_errors_improve_the_completed_matrix():
     assert errors[1] < 0.9 * errors[0]
 
 
+def test_the_completed_matrix_has_honest_error_bars():
+    study = precursor_study(5, sizes=(5, 5), n_proteins=800, changed=0.2, limit=19)
+    proteins = eb.pp.aggregate_features(study, "protein")
+    proteins = proteins[:, proteins.var["n_features"] > 0].copy()
+    eb.pp.eelm_impute(proteins)
+    error = proteins.layers["eelm"] - study.uns["truth"][proteins.var_names].to_numpy()
+    error -= error.mean(axis=0)
+    error -= np.median(error, axis=1, keepdims=True)
+    covered, filled = np.abs(error) < 1.645 * proteins.layers["eelm_sd"], np.isnan(proteins.X)
+    assert 0.85 < covered[~filled].mean() < 0.98
+    assert covered[filled].mean() > 0.8
+
+
 def test_shrunken_values_are_never_tested():
     proteins, _ = rolled_up(2, changed=0.1)
     expected, measured = eb.tl.differential_test(proteins, "group"), proteins.X.copy()

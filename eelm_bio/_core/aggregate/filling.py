@@ -6,15 +6,16 @@ import numpy as np
 
 from eelm_bio._core.arrays import Floats
 from eelm_bio._core.impute import Imputation, Request
-from eelm_bio._runtime.threads import single_threaded_blas
+from eelm_bio._runtime.threads import Workers
 
 from .support import Support
 
 _FEWEST_RUNS, _FEWEST_PROTEINS = 3, 50
 
 
-@single_threaded_blas()
-def with_errors(result: Imputation, support: Support, request: Request) -> Imputation:
+def with_errors(
+    result: Imputation, support: Support, request: Request, n_jobs: int | None
+) -> Imputation:
     """For the samples and features that are in use, and were completed."""
     from .denoise import denoised  # An ordinary fill starts sooner without it.
 
@@ -32,7 +33,8 @@ def with_errors(result: Imputation, support: Support, request: Request) -> Imput
     values, sd, measured = result.values.copy(), result.sd.copy(), ~result.filled[cells]
     se = support.se[cells] * (np.log(2) if scale.kind == "log" else 1)
     errors = np.where(measured, se, scale.sd_forward(values[cells], sd[cells]))
-    logs, errors = denoised(logs[cells], errors, measured)
+    with Workers(n_jobs) as workers:
+        logs, errors = denoised(logs[cells], errors, measured, workers)
     shrunk = scale.backward(logs)
     values[cells] = np.where(measured, shrunk, np.clip(shrunk, *result.report["bounds"]))
     sd[cells] = scale.sd_backward(values[cells], errors)

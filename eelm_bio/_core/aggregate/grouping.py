@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from eelm_bio._core.arrays import Bools, Ints
-from eelm_bio._core.design import label_codes
 from eelm_bio._core.differential.terms import level_name
 
 
@@ -23,11 +22,12 @@ class Grouping:
     @classmethod
     def of(cls, labels: pd.Series, use: Bools) -> Self:
         """`labels` are indexed by the precursors' names. "P1;P2" is a protein group of its own."""
-        unassigned = use & (label_codes(labels) < 0)
-        use = use & ~unassigned
-        codes, distinct = pd.factorize(labels[use].astype(object))
-        stripped, names = pd.factorize(np.array([level_name(x).strip() for x in distinct], object))
-        codes = stripped[codes]
+        codes, distinct = pd.factorize(labels)
+        typed = [level_name(label).strip() or None for label in distinct.tolist()]
+        stripped, names = pd.factorize(np.array(typed, object))
+        codes = np.append(stripped, -1)[codes]
+        unassigned, use = use & (codes < 0), use & (codes >= 0)
+        codes = codes[use]
         shared = np.zeros(len(use), bool)
         shared[use] = _listed_twice(labels.index[use], codes)
         protein = np.full(len(use), -1)
