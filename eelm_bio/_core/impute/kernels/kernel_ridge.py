@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.products import ROWS, product_tile
 from eelm_bio._core.simd import (
     LANES,
     Pointer,
@@ -36,7 +37,7 @@ from eelm_bio._core.vector_math import decay
 from eelm_bio._runtime.jit import helper, kernel
 from eelm_bio._runtime.threads import SERIAL, Workers
 
-from .linalg import ROWS, back_substitute, cholesky_rows, product_tile, tile_space, upper_gram
+from .linalg import back_substitute, cholesky_rows, tile_space, upper_gram
 from .neighbors import Neighbors
 
 LINEAR, RADIAL, REACH, SHARED, LOCAL_NOISE = 0.75, 0.3, 1.3, 0.4, 0.1  # Trial.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.products import ROWS, product_tile
 from eelm_bio._core.simd import (
     LANES,
     WIDEST,
@@ -32,8 +33,6 @@ from eelm_bio._core.simd import (
 )
 from eelm_bio._runtime.jit import helper, kernel
 from eelm_bio._runtime.threads import ROWS_DEALT, SERIAL, Workers
-
-from .linalg import ROWS, product_tile
 
 # Trial, down to the blank line.
 MOST_NEIGHBORS = 64

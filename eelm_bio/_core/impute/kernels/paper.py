@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.products import ROWS, product_tile
 from eelm_bio._core.simd import (
     LANES,
     Pointer,
@@ -30,7 +31,6 @@ from eelm_bio._runtime.jit import helper, kernel
 from eelm_bio._runtime.threads import blocks
 
 from ..features import MIN_VALUES, Features
-from .linalg import ROWS, product_tile
 from .neighbors import interleaved
 
 
