@@ -50,9 +50,9 @@ def _bounds(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @_options.gaps
 @click.option(
     "--missingness",
-    type=click.Choice(["auto", "low", "random"]),
-    help="Find out why values are missing, or take them as below a detection limit, or as "
-    "lost by chance. [default: auto]",
+    type=click.Choice(["auto", "low", "high", "random"]),
+    help="Find out why values are missing, or take them as below a detection limit, as "
+    "above one, or as lost by chance. [default: auto]",
 )
 @click.option(
     "--bounds",

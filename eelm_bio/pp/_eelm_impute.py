@@ -93,8 +93,9 @@ def eelm_impute(
         A value, or a list of values, that stands for a gap. NaN always does. So do markers that the
         data show, such as zeros far below all intensities, unless this is ``[]``.
     missingness
-        ``"auto"`` fills lower where the data show a detection limit. ``"low"`` says that the gaps
-        lie below one. ``"random"`` never fills lower, nor does ``method="paper"``.
+        ``"auto"`` fills lower or higher where the data show a detection limit. ``"low"`` says that
+        the gaps lie below one, and ``"high"`` above one, as cycle thresholds do. ``"random"``
+        allows for no limit, nor does ``method="paper"``.
     scale
         ``"log"`` (intensities) and ``"counts"`` are filled on logs, ``"linear"`` and
         ``"proportions"`` as they are. ``"auto"`` goes by what is recorded, or else by the values.

@@ -16,8 +16,9 @@
 #'     `subspace_size`, `n_models`, `n_hidden` and `ridge`.
 #'   * `n_neighbors`: how many similar features each feature learns from.
 #'   * `missing_values`: numbers that stand for a gap besides `NA`, such as `0` or `-Inf`.
-#'   * `missingness`: `"auto"` fills lower where values are missing because they are low;
-#'     `"low"` says that they are, and `"random"` never fills lower.
+#'   * `missingness`: `"auto"` fills lower or higher where the data show a detection limit;
+#'     `"low"` or `"high"` says that the gaps lie below or above one, and `"random"` that they
+#'     do not.
 #'   * `scale`: `"auto"`, or what the values are: `"linear"` (to be modelled as they are),
 #'     `"log"` (intensities to take logs of), `"counts"` or `"proportions"`.
 #'   * `bounds`: `"auto"`, `NULL` or `c(low, high)`, the limits of filled values.

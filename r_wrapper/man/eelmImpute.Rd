@@ -32,8 +32,9 @@ feature annotations, as are whole numbers beside samples that have fractions.}
 \code{subspace_size}, \code{n_models}, \code{n_hidden} and \code{ridge}.
 \item \code{n_neighbors}: how many similar features each feature learns from.
 \item \code{missing_values}: numbers that stand for a gap besides \code{NA}, such as \code{0} or \code{-Inf}.
-\item \code{missingness}: \code{"auto"} fills lower where values are missing because they are low;
-\code{"low"} says that they are, and \code{"random"} never fills lower.
+\item \code{missingness}: \code{"auto"} fills lower or higher where the data show a detection limit;
+\code{"low"} or \code{"high"} says that the gaps lie below or above one, and \code{"random"} that they
+do not.
 \item \code{scale}: \code{"auto"}, or what the values are: \code{"linear"} (to be modelled as they are),
 \code{"log"} (intensities to take logs of), \code{"counts"} or \code{"proportions"}.
 \item \code{bounds}: \code{"auto"}, \code{NULL} or \code{c(low, high)}, the limits of filled values.

@@ -114,3 +114,33 @@ def test_a_chance_gap_is_not_switched_off_with_the_other_condition():
     values[:, seen] = filled(x[:, seen])
     assert np.abs(values - truth)[0, switched[:10]].mean() < 1
     assert np.median(values[6:, switched]) < limit + 1
+
+
+def cycle_thresholds(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(29, 4, 96) + rng.normal(0, 0.5, (24, 1)) + rng.normal(0, 1, (24, 96))
+    gaps = truth + rng.logistic(0, 0.3, truth.shape) > 35
+    return (each[:, ~gaps.all(axis=0)] for each in (truth, np.where(gaps, np.nan, truth), gaps))
+
+
+def test_cycle_thresholds_are_filled_high_with_error_bars_that_hold():
+    errors, sds, as_random = [], [], []
+    for truth, x, gaps in map(cycle_thresholds, range(4)):
+        result = imputed(x)
+        assert result.uns["eelm"]["censoring_slope"] < 0
+        errors += list((result.layers["eelm"] - truth)[gaps])
+        as_random += list((filled(x, missingness="random") - truth)[gaps])
+        sds += list(result.layers["eelm_sd"][gaps])
+    assert abs(np.mean(errors)) < abs(np.mean(as_random)) / 3
+    assert 0.85 < np.mean(np.abs(errors) < 1.645 * np.array(sds)) < 0.97
+
+
+@pytest.mark.parametrize(("low", "high"), [("auto", "auto"), ("low", "high")])
+def test_an_upper_limit_is_a_lower_one_with_the_sign_turned(real, low, high):
+    x = censored(real - real.mean())[1]
+    x = x[:, ~np.isnan(x[:12]).all(axis=0)]
+    below = eb.EELMImputer(missingness=low, scale="linear", bounds=None)
+    above = eb.EELMImputer(missingness=high, scale="linear", bounds=None)
+    for step, part in (("fit_transform", x[:12]), ("transform", x[12:])):
+        # The held-out cells differ, as with another seed.
+        assert rmse(getattr(below, step)(part), -getattr(above, step)(-part), np.isnan(part)) < 0.05

@@ -227,3 +227,19 @@ def test_chance_gaps_are_not_dragged_down_where_batches_drop_features():
     x = np.where(dropped | scattered, np.nan, truth)
     random = rmse(truth, filled(x, missingness="random"), scattered)
     assert rmse(truth, filled(x), scattered) < 1.05 * random
+
+
+def bias_and_coverage(truth, lost, scored=True):
+    seen = ~lost.all(axis=0)
+    result, cells = imputed(np.where(lost, np.nan, truth)[:, seen]), (lost & scored)[:, seen]
+    errors = (result.layers["eelm"] - truth[:, seen])[cells]
+    return errors.mean(), np.mean(np.abs(errors) < 1.645 * result.layers["eelm_sd"][cells])
+
+
+def test_the_controls_of_a_strong_pull_down_are_filled_near_their_values():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(22, 2, 1500) + rng.normal(0, 0.3, (6, 1500))
+    truth[:3] -= (rng.random(1500) < 0.98) * rng.uniform(4, 8, 1500)
+    bias, coverage = bias_and_coverage(truth, truth + rng.logistic(0, 0.4, truth.shape) < 19)
+    assert abs(bias) < 1
+    assert coverage > 0.85

@@ -57,7 +57,7 @@ def test_a_lone_gap_moves_to_its_mean_given_that_it_was_lost(slope, chance):
     n = len(data.seen)
     intercepts = np.r_[0, np.full(n - 1, 200.0)]
     curve = Curve(intercepts, np.full(n, chance), slope, slope, 0.01, 0, np.zeros((n, 0)), 0.05)
-    moves, _ = gap_shifts(curve.terms(), data, prior, Units(0, 1, -9, 1), SERIAL)
+    moves, *_ = gap_shifts(curve.terms(), data, prior, Units(0, 1, -9, 1), SERIAL)
     for mean, move in zip(means, moves[0], strict=True):
         shares, parts = [], []
         for share, sd in ((1 - curve.outlier_share, 1), (curve.outlier_share, 5)):
@@ -99,7 +99,7 @@ def test_each_sample_has_its_own_limit():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_random_gaps_show_no_censoring(seed):
-    assert find_censoring(with_gaps(TRUTH, 0.2, seed), Design(), all_low=False) is None
+    assert find_censoring(with_gaps(TRUTH, 0.2, seed), Design()) is None
 
 
 def test_a_limit_is_found_without_any_factor():

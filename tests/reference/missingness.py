@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import expit
+from scipy.stats import multivariate_normal
 
 
 def factor_posterior(loadings, noise, deviation, seen):
@@ -24,3 +25,22 @@ def undetected(mean, sd, intercept, slope, chance):
 def below_limit(truth, share, softness, seed=0):
     chances = expit((np.quantile(truth, share) - truth) / softness)
     return np.random.default_rng(seed).random(truth.shape) < chances
+
+
+def robust_posterior(loadings, sample_noise, expected_noise, deviation, seen, degrees=4):
+    """`factor_posterior` after the cells' weights and the noise were found once, under t noise.
+
+    Also each cell's noise, and the variational bound of the log likelihood, up to a constant.
+    """
+    mean, covariance = factor_posterior(loadings, expected_noise * sample_noise, deviation, seen)
+    misses, variances = (deviation - mean) ** 2 / sample_noise, covariance.diagonal() / sample_noise
+    weights = (degrees + 1) / (degrees + (misses + variances) / expected_noise)
+    spare = max(np.sum(1 - weights * variances / expected_noise, where=seen), 0)
+    noise = (np.sum(weights * misses, where=seen) + degrees * expected_noise) / (degrees + spare)
+    noises = noise * sample_noise / weights
+    # The flat prior of the mean is a very wide one.
+    wide = loadings @ np.diag([1e6] + [1] * (loadings.shape[1] - 1)) @ loadings.T + np.diag(noises)
+    bound = multivariate_normal.logpdf(deviation[seen], cov=wide[np.ix_(seen, seen)])
+    bound += degrees / 2 * np.sum(np.log(weights) - weights, where=seen)
+    bound -= degrees / 2 * (np.log(noise) + expected_noise / noise)
+    return *factor_posterior(loadings, noises, deviation, seen), noise * sample_noise, bound

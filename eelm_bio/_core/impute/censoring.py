@@ -1,8 +1,9 @@
 """Shift the ensemble's fills to their means given that they went undetected (MNAR).
 
-The ensemble is the better judge of a scattered gap. But it knows a feature only by its own values,
-so it cannot tell how far a whole group of gaps may lie from them. The factors of the missingness
-model can. The two are combined into one prior, which the detection probability curve then shifts.
+The ensemble is the better judge of a scattered gap among many values. But it knows a feature only
+by its own values: it cannot tell how far a whole group of gaps may lie from them, and in a few it
+takes noise for change. The kinds of features know both. The two are combined into a prior for each
+kind, which the detection probability curve then shifts.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.missingness import Measured, Missingness, Prior
+from eelm_bio._core.missingness import Censoring, Measured, Prior, normalised
 from eelm_bio._core.simd import (
     LANES,
     larger,
@@ -18,7 +19,6 @@ from eelm_bio._core.simd import (
     require_shape,
     smaller,
     splat,
-    where_above,
     write,
 )
 from eelm_bio._core.vector_math import clip
@@ -26,10 +26,11 @@ from eelm_bio._runtime.jit import kernel
 from eelm_bio._runtime.threads import Workers
 
 from .ensemble import Estimates
+from .features import MIN_VALUES
 
-# A prediction from n values keeps n / (n + this) of its distance from the feature's mean. Chosen on
-# the spike-ins: it costs single cells a little, and keeps noise out of the groups' differences.
-_PRIOR_VALUES = 8.0
+# The ensemble's prediction from n values, beyond the two that any feature fits, counts as
+# n / (n + this). Trial: it costs single cells a little, and keeps noise out of groups' differences.
+_PRIOR_VALUES = 32.0
 
 
 @dataclass(frozen=True)
@@ -44,95 +45,127 @@ class Block:
 
 
 def shifted_cells(
-    model: Missingness, block: Block, cells: Estimates, workers: Workers
+    censoring: Censoring, block: Block, cells: Estimates, workers: Workers
 ) -> Estimates:
-    data, prior = model.predict(block.values.T)
-    if model.batches is None:
-        return _shifted(model, data, prior, block, cells, workers)
+    units, batches = censoring.model.units, censoring.model.batches
+    data = units.measured(block.values.T, batches)
+    unpicked = _shifted(censoring, data, block, cells, workers)
+    if batches is None:
+        return unpicked
     # A batch that lacks a feature may never have picked it up, or have it below the limit.
-    chance = model.chance_below_limit(data, prior, model.batches)[block.samples, block.rows]
-    unpicked = _shifted(model, data, prior, block, cells, workers)
-    below, unit = shifted_cells(replace(model, batches=None), block, cells, workers), model.units.sd
-    return _averaged(unpicked, below.mean - unpicked.mean, (below.sd / unit) ** 2, unit, chance)
+    chance = censoring.chance_below_limit(data, batches)[block.samples, block.rows]
+    below = _shifted(censoring, data._replace(gaps=data.seen == 0), block, cells, workers)
+    shift, variance = (below.mean - unpicked.mean) / units.sd, (below.sd / units.sd) ** 2
+    return _averaged(unpicked, shift, variance, units.sd, chance)
 
 
 def shifted_alone(
-    model: Missingness, means: Floats, constant: Bools, cells: Estimates
+    censoring: Censoring, means: Floats, constant: Bools, cells: Estimates
 ) -> Estimates:
     """For samples of which the model knows nothing. `means` are of each cell's feature."""
-    units, nothing = model.units, np.zeros((1, len(means)), np.float32)
+    units, nothing = censoring.model.units, np.zeros((1, len(means)), np.float32)
     data = Measured(nothing, nothing == 0, units.of(means), nothing)
-    noise = nothing + (np.minimum(cells.sd / units.sd, 1e6) ** 2).astype(np.float32)
-    prior = Prior(nothing + units.of(cells.mean) - data.mean, nothing, nothing, noise)
-    shift, variance = model.for_lone_gaps().shifts(data, prior)
-    chance = model.chance_of_censoring * ~constant
-    return _averaged(cells, shift[0].astype(float) * units.sd, variance[0], units.sd, chance)
+    noise = nothing + _variance(cells, units.sd).astype(np.float32)
+    predicted = nothing + units.of(cells.mean) - data.mean
+    priors = Prior(*np.array([predicted, nothing, nothing, noise])[:, None])
+    shift, variance = censoring.for_usual_samples(1).shifts(data, priors, nothing, predicted)
+    chance = censoring.model.chance_of_censoring * ~constant
+    return _averaged(cells, shift[0], variance[0], units.sd, chance)
+
+
+def never_detected(censoring: Censoring, n_samples: int, cells: Estimates) -> Estimates:
+    """For features that all of the model's samples lack. Each cell is the prior of one's level."""
+    model, shape = censoring.model, (n_samples, len(cells.mean))
+    units, nothing = model.units, np.zeros(shape, np.float32)
+    data = Measured(nothing, nothing == 0, units.of(cells.mean), nothing)
+    level = nothing + _variance(cells, units.sd).astype(np.float32)
+    noise = nothing + model.factors.expected_noise(data.mean)
+    priors = Prior(*np.array([nothing, level, n_samples * level, noise])[:, None])
+    usual = censoring.for_usual_samples(n_samples)
+    shift, variance = usual.shifts(data, priors, nothing[:1], nothing)
+    return _averaged(cells, shift[0], variance[0], units.sd, np.array(model.chance_of_censoring))
 
 
 def _shifted(
-    model: Missingness,
-    data: Measured,
-    prior: Prior,
-    block: Block,
-    cells: Estimates,
-    workers: Workers,
+    censoring: Censoring, data: Measured, block: Block, cells: Estimates, workers: Workers
 ) -> Estimates:
-    """It overwrites `prior`."""
-    units, at = model.units, block.samples * len(block.values) + block.rows
-    if_mcar = units.of(cells.mean) - data.mean[block.rows]
-    mean, variance = np.zeros((2, *data.seen.shape), np.float32)
-    mean.put(at, if_mcar)
-    variance.put(at, np.minimum(cells.sd / units.sd, 1e6) ** 2)
+    model, at = censoring.model, block.samples * len(block.values) + block.rows
+    units, found = model.units, censoring.kinds.explain(data, workers)
+    by_ensemble = units.of(cells.mean) - data.mean[block.rows]
+    predicted, variance = np.zeros((2, *data.seen.shape), np.float32)
+    predicted.put(at, by_ensemble)
+    variance.put(at, _variance(cells, units.sd))
 
-    offsets, n_scores = model.factors.offsets, model.factors.loadings.shape[1]
-    require_shape((len(offsets), len(block.by_factors)), data.seen, *prior)
+    require_shape(data.mean.shape, block.by_factors)
+    priors = Prior._make(each.reshape(-1, len(data.mean)) for each in found.cells)
     prior_values = _PRIOR_VALUES * (1 - model.curve.noise_weight)
-    _combine(data, prior, mean, variance, block.by_factors, offsets.copy(), n_scores, prior_values)
-    shift, variance = model.shifts(data, prior, workers)
+    given = normalised(found.log_weights), block.by_factors, found.scores.shape[1], prior_values
+    _combine(data, priors, predicted, variance, *given)
+    shift, variance = censoring.shifts(data, found.cells, found.log_weights, predicted, workers)
 
     chance = model.chance_of_censoring * (data.gaps & ~block.constant).take(at)
-    shift = ((prior.deviation + shift).take(at) - if_mcar).astype(float) * units.sd
-    return _averaged(cells, shift, variance.take(at), units.sd, chance)
+    # The kinds hold for MCAR gaps too, but must fade with the chance: they are not fitted without.
+    moved = (predicted.take(at) - by_ensemble) * np.minimum(2 * chance, 1) * units.sd
+    cells = replace(cells, mean=cells.mean + moved)
+    return _averaged(cells, shift.take(at), variance.take(at), units.sd, chance)
+
+
+def _variance(cells: Estimates, unit: float) -> Floats:
+    return np.minimum(np.abs(cells.sd / unit), 1e6) ** 2
 
 
 def _averaged(
     cells: Estimates, shift: Floats, variance: Floats, unit: float, chance: Floats
 ) -> Estimates:
-    """The mixture of `cells` and, with this `chance`, of them shifted and with that `variance`."""
-    unshifted = (cells.sd / unit) ** 2 + chance * (shift / unit) ** 2
-    sd = unit * np.sqrt(chance * variance + (1 - chance) * unshifted)
-    return replace(cells, mean=cells.mean + chance * shift, sd=sd)
+    """The mixture of `cells` and, with this `chance`, of them shifted and with that `variance`.
+
+    Both are in this `unit`.
+    """
+    shift = shift.astype(float)
+    unshifted = (cells.sd / unit) ** 2 + chance * shift**2
+    sd = abs(unit) * np.sqrt(chance * variance + (1 - chance) * unshifted)
+    return replace(cells, mean=cells.mean + chance * shift * unit, sd=sd)
 
 
 @kernel
 def _combine(
     data: Measured,
-    prior: Prior,
+    priors: Prior,
     mean: Floats,
     variance: Floats,
+    chances: Floats,
     by_factors: Bools,
-    offsets: Floats,
     n_scores: int,
     prior_values: float,
 ) -> None:
-    """Put the ensemble's `mean` and `variance` of the gaps into `prior`."""
+    """Move each kind's rows of `priors` toward the ensemble's `mean` and `variance` of the gaps.
+
+    `mean` becomes that of the kinds. The ensemble has a say as far as a cell's doubt is its noise.
+    """
+    n = len(mean)
     for at in range(0, len(by_factors), LANES):
-        n_seen = n_gaps = size = splat(0)
-        for i in range(len(offsets)):
-            n_seen, n_gaps = n_seen + read(data.seen, i, at), n_gaps + read(data.gaps, i, at)
-        unknown, of_lone_gap = read(by_factors, 0, at), 1 + smaller(n_scores / n_seen, 1)
-        # The ensemble's variance should lie between the model's for a lone gap and for this one.
-        for i in range(len(offsets)):
-            noise, own = read(prior.noise, i, at), read(variance, i, at)
-            modelled = noise + read(prior.factor_variance, i, at) + 1e-12
-            ratio = own / clip(own, noise * of_lone_gap + 1e-12, modelled)
-            ratio = where_above(unknown, 0, 1, ratio)
-            write(prior.noise, i, at, noise * ratio)
-            size += read(data.gaps, i, at) * smaller(ratio, 1)
-        size, trust = size / larger(n_gaps, 1), n_seen / (n_seen + prior_values)
-        for i in range(len(offsets)):
-            modelled, plain = read(prior.deviation, i, at), offsets[i] * size
-            joined = plain + trust * (where_above(unknown, 0, modelled, read(mean, i, at)) - plain)
-            write(prior.deviation, i, at, where_above(read(data.gaps, i, at), 0, joined, modelled))
-            write(prior.factor_variance, i, at, read(prior.factor_variance, i, at) * size)
-            write(prior.shared_covariance, i, at, read(prior.shared_covariance, i, at) * size)
+        n_seen = splat(0)
+        for i in range(n):
+            n_seen += read(data.seen, i, at)
+        spare = larger(n_seen - (MIN_VALUES - 1), 0) * (1 - read(by_factors, 0, at))
+        by_count = spare / (spare + prior_values + 1e-6)
+        of_lone_gap = 1 + smaller(n_scores / n_seen, 1)
+        for i in range(n):
+            modelled = noise = splat(0)
+            for k in range(len(chances)):
+                modelled += read(chances, k, at) * read(priors.deviation, k * n + i, at)
+                noise += read(chances, k, at) * read(priors.noise, k * n + i, at)
+            total = noise
+            for k in range(len(chances)):
+                away = read(priors.deviation, k * n + i, at) - modelled
+                total += read(chances, k, at) * (
+                    away * away + read(priors.factor_variance, k * n + i, at)
+                )
+            trust, own = read(data.gaps, i, at) * by_count * noise / total, read(variance, i, at)
+            # The ensemble's variance should lie between the model's for a lone gap and for this.
+            ratio = 1 + trust * (own / clip(own, noise * of_lone_gap, total) - 1)
+            step = trust * (read(mean, i, at) - modelled)
+            write(mean, i, at, modelled + step)
+            for row in range(i, len(priors.noise), n):
+                write(priors.deviation, row, at, read(priors.deviation, row, at) + step)
+                write(priors.noise, row, at, read(priors.noise, row, at) * ratio)

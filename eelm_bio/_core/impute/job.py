@@ -3,7 +3,7 @@
 1. `Plan.of` surveys the matrix, leaves out the samples that fail QC, and settles the `Job`.
 2. If the features are many, `Job.route` sorts them into groups, each with a pool of neighbours.
 3. `Job.fit` fits the ensemble and the model of missingness to one group's pool.
-4. `FittedGroup.fill` predicts the gaps as MCAR, shifts those that are left-censored, and fills the
+4. `FittedGroup.fill` predicts the gaps as MCAR, shifts those that are censored, and fills the
    samples that were left out as new samples.
 
 The steps hold no matrix and have no side effects, so the drivers for memory, files and Dask all run
@@ -18,17 +18,17 @@ import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints, row_medians
 from eelm_bio._core.design import Design
-from eelm_bio._core.missingness import Missingness, find_censoring
+from eelm_bio._core.missingness import Censoring, find_censoring
 from eelm_bio._core.values import ValueType, signed_features
 from eelm_bio._runtime.messages import option
 from eelm_bio._runtime.progress import Progress
 from eelm_bio._runtime.threads import Workers, blocks
 from eelm_bio._version import __version__
 
-from .censoring import Block, shifted_alone, shifted_cells
+from .censoring import Block, never_detected, shifted_alone, shifted_cells
 from .ensemble import Ensemble, Estimates, Predictors
 from .members import Query
-from .new_samples import NewEstimates, estimate_new, may_be_low
+from .new_samples import NewEstimates, estimate_new, may_be_censored
 from .options import Options, Request
 from .partition import POOL_PER_TARGET, Group, Router, Routes
 from .prepare import (
@@ -268,16 +268,15 @@ class Job:
             values, ranks, held_out, pool_trend, self.options, workers
         )
         model = pending()
-        report = GroupReport(len(targets), ensemble.weights, model.slope if model else 0.0)
+        report = GroupReport(len(targets), ensemble.weights, model.model.slope if model else 0.0)
         report = report.scored_on(values[held_out].astype(float), ensemble.held_out_errors)
         return FittedGroup(self, group, conversion, ensemble, model, report, predictors)
 
-    def censoring(self, values: Floats, samples: Ints) -> Missingness | None:
+    def censoring(self, values: Floats, samples: Ints) -> Censoring | None:
         """The model of these samples' gaps, or None where they are taken as MCAR."""
         if self.options.method != "auto" or self.options.missingness == "random":
             return None
-        all_low = self.options.missingness == "low"
-        return find_censoring(values.T, self.design.take(samples), all_low=all_low)
+        return find_censoring(values.T, self.design.take(samples), self.options.missingness)
 
     def in_data_units(self, cells: Estimates, signed: Bools | None) -> tuple[Floats, Floats, int]:
         """Values, sds, and how many were held within the bounds. `signed` is per feature."""
@@ -305,7 +304,7 @@ class FittedGroup:
     group: Group
     conversion: Conversion
     ensemble: Ensemble
-    missingness: Missingness | None
+    missingness: Censoring | None
     report: GroupReport
     # For the training samples. They hold this processor's buffers, so a group is kept without.
     predictors: Predictors
@@ -341,7 +340,7 @@ class FittedGroup:
         cells, pool, low = found.cells, self.ensemble.pool, np.zeros(raw.shape[1], bool)
         if self.missingness is not None:
             gaps = self.job.value_type.gaps(raw[:, samples])
-            low[samples] = may_be_low(pool, gaps, absent, self.job.options)
+            low[samples] = may_be_censored(pool, gaps, absent, self.job.options)
             if (which := low[cells.samples] & ~absent[cells.rows]).any():
                 rows = cells.rows[which]
                 some = shifted_alone(
@@ -442,7 +441,7 @@ class Unlearnt:
         rows, sd = np.arange(len(level)), np.full(len(level), np.nanstd(known) or 1.0)
         cells = Estimates(rows, rows, level, sd, np.ones(len(level), bool))
         if model := job.censoring(known, job.samples):
-            cells = shifted_alone(model, level, ~cells.fallback, cells)
+            cells = never_detected(model, len(job.samples), cells)
         return cls(features, *job.in_data_units(cells, None)[:2])
 
     def cells(self, gaps: Bools, dtype: Any) -> Cells:

@@ -43,7 +43,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ["auto", "paper"])
-        check_choice("missingness", self.missingness, ["auto", "random", "low"])
+        check_choice("missingness", self.missingness, ["auto", "random", "low", "high"])
         check_choice("scale", self.scale, SCALES)
         for name, largest in _LARGEST.items():
             check_count(name, getattr(self, name), 1, largest)
@@ -59,12 +59,17 @@ class Options:
                     f"{option(name)} has no effect here. "
                     f"Drop it, or pass {option('method', 'paper')}."
                 )
-        if self.method == "paper" and self.missingness == "low":
+        if self.method == "paper" and self.knows_limit:
             raise ValueError(
                 f"{option('method', 'paper')} takes gaps as random. "
-                f"Drop it, or {option('missingness', 'low')}."
+                f"Drop it, or {option('missingness', self.missingness)}."
             )
         _ = as_markers(self.missing_values), self.limits
+
+    @property
+    def knows_limit(self) -> bool:
+        """Whether the user says that every gap lies beyond a limit."""
+        return self.missingness in ("low", "high")
 
     @property
     def effort(self) -> float:

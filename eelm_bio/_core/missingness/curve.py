@@ -18,7 +18,7 @@ from eelm_bio._core.arrays import Bools, Floats, median
 from eelm_bio._core.qc import have_few_values
 
 from .factors import Measured, Prior, noise_edge
-from .kernels import LOGISTIC_VARIANCE, Gradient, Terms
+from .kernels import LOGISTIC_VARIANCE, WITHIN_NODE, Gradient, Terms
 
 _CHANCE_LOG_ODDS = (-12, 3)  # The range of a sample's MCAR rate.
 _OFFSET_SDS = (0.1, 5.0)  # The range of those of features and of blocks, in log odds.
@@ -43,6 +43,7 @@ class Curve:
     block_sd: float
     blocks: Floats  # Samples x blocks: the root of the block offsets' covariance, over `block_sd`.
     outlier_share: float = 0  # Of the cells, in the noise.
+    node_stride: int = 1  # The likelihood is summed over all of the nodes, or every other one.
 
     def log_odds(self, mean: Floats, deviation: Floats | float) -> Floats:
         return self.intercepts[:, None] + self.mean_slope * mean + self.slope * deviation
@@ -78,6 +79,8 @@ class Curve:
             [
                 *(np.array(each, np.float32, order="C") for each in arrays),
                 *np.array([*numbers, self.noise_weight, self.outlier_share], np.float32),
+                np.float32(1 - WITHIN_NODE * self.node_stride**2),
+                self.node_stride,
                 self.has_one_limit,
             ]
         )

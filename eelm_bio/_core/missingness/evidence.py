@@ -5,7 +5,7 @@ values predict to be low? Each feature counts as one observation, so gaps may co
 Where whole samples lie far lower, as a pull-down's controls do, their gaps answer the second.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.special import logit
 
 from eelm_bio._core.arrays import Floats, median
 
+from .curve import Curve
 from .factors import LARGEST_LEVERAGE, FactorModel, FactorPrediction, Measured
 
 SIGNIFICANCE = 4.0  # Standard errors, before gaps are taken as anything but MCAR.
@@ -23,6 +24,7 @@ _WITHIN_OVER_BETWEEN = (1.0, 8.0)
 # Per sd of the features' means and of the noise, that between was at least 0.7 of that within.
 _OWN_LIMITS_SHARE = 0.25  # Where each feature has its own limit, it is 0.
 _SHARPEST_OWN_LIMIT = 0.2  # The least softness, as a share of that of the evidence.
+_FEWEST_TO_RANK = 10  # Fewer features are in order by chance too often.
 _FURTHEST_PREDICTION = 3  # In sds of the noise. A few changed features must not decide the test.
 
 
@@ -93,6 +95,29 @@ class CensoringEvidence:
             _explained_by_offsets(data, weights, model.offsets, noise_sd),
         )
 
+    def turned(self) -> Self:
+        """For the values with their sign turned."""
+        between, within = (replace(each, value=-each.value) for each in (self.between, self.within))
+        return replace(self, between=between, within=within, by_offsets=-self.by_offsets)
+
+    def with_ranks(self, data: Measured) -> Self:
+        """With Spearman's test between the features, where that is the surer.
+
+        A robust score cannot reach four errors unless dozens of features have gaps, which a qPCR
+        panel has not. A test for differences can do without that evidence, but a fill cannot.
+        """
+        share = data.gaps.sum(axis=0) / (data.seen + data.gaps).sum(axis=0)
+        a, b = (ranks - ranks.mean() for ranks in map(_ranks, (share, data.mean)))
+        r = -np.sign(self.between.value) * (a @ b) / np.sqrt((a @ a) * (b @ b) + 1e-9)
+        if r <= 0 or len(a) < _FEWEST_TO_RANK:
+            return self
+        error = abs(self.between.value) * np.sqrt(max(1 - r * r, 0) / (len(a) - 2)) / r
+        return replace(self, between=Slope(self.between.value, min(self.between.error, error)))
+
+    def is_sharp(self, curve: Curve) -> bool:
+        """The features' levels alone cannot make a limit that is sharp within a feature's noise."""
+        return curve.has_one_limit and curve.slope * self.noise_sd > SIGNIFICANCE
+
     @property
     def has_own_limits(self) -> bool:
         """Low cells go missing, but low features do not."""
@@ -118,6 +143,12 @@ class CensoringEvidence:
         """Predictions miss a cell's own noise, so the test sees at most about 1 / `noise_sd`."""
         seen = 1 - _SHARPEST_OWN_LIMIT if surely_sharp else self.within.value * self.noise_sd
         return seen / max(1 - seen, _SHARPEST_OWN_LIMIT) / self.noise_sd
+
+
+def _ranks(values: Floats) -> Floats:
+    """Twice the mid-ranks."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) * 1.0
 
 
 def _explained_by_offsets(

@@ -30,7 +30,7 @@ from eelm_bio._core.simd import (
 )
 from eelm_bio._core.splines import even_knots, hats
 from eelm_bio._core.subspace import subspace_iteration
-from eelm_bio._core.vector_math import tanh
+from eelm_bio._core.vector_math import log, tanh
 from eelm_bio._runtime.jit import helper, kernel
 
 _MOST_FACTORS = 7
@@ -47,7 +47,7 @@ _OUTLIER_SHARES = (0.002, 0.05)  # The range of the share of outliers in the noi
 _OUTLIERS_PER_EXCESS = 0.4
 _FAR = 5 * 1.48  # Five sds, in median absolute errors.
 # In `Units`. Both leave single precision some digits.
-_LEAST_VARIANCE, _LARGEST = 1e-3, 1e4
+LEAST_VARIANCE, _LARGEST = 1e-3, 1e4
 
 
 class Measured(NamedTuple):
@@ -57,6 +57,9 @@ class Measured(NamedTuple):
     gaps: Bools  # Those that may say something of their values.
     mean: Floats  # Per feature, of its measured values.
     deviation: Floats  # From that mean; 0 where there is no value.
+
+    def take(self, features: Ints) -> "Measured":
+        return Measured._make(each.take(features, axis=-1) for each in self)
 
 
 class Prior(NamedTuple):
@@ -70,7 +73,7 @@ class Prior(NamedTuple):
 
 @dataclass(frozen=True)
 class Units:
-    """The model works on (value - centre) / sd."""
+    """The model works on (value - centre) / sd. Where high values go missing, `sd` is negative."""
 
     centre: float
     sd: float
@@ -138,7 +141,7 @@ class FactorModel:
         steps = subspace_iteration(lambda axes: scaled @ (scaled.T @ axes), n, rank, seed=0)
         axes, eigenvalues = (each[..., ::-1] for each in next(islice(steps, 3, None)))
         rest = np.vdot(scaled, scaled) - np.cumsum(eigenvalues)
-        noises = np.maximum(rest / np.maximum(n - 2 - np.arange(rank), 1), _LEAST_VARIANCE)
+        noises = np.maximum(rest / np.maximum(n - 2 - np.arange(rank), 1), LEAST_VARIANCE)
         count = max(int(np.cumprod(eigenvalues > _FACTOR_THRESHOLD * noises).sum()), 1)
         factors = axes[:, :count] * np.sqrt(np.maximum(eigenvalues[:count] - noises[count - 1], 0))
         strongest = eigenvalues[0] / noises[0] / noise_edge(n, len(weights))
@@ -240,7 +243,7 @@ class FactorModel:
         own_share = spare / (spare + _PRIOR_VALUES)
         surprise = np.minimum(noise / self.expected_noise(data.mean) - 1, _LARGEST_SURPRISE)
         ratio = 1 + shares @ surprise / (shares @ own_share + 1)
-        return np.maximum(self.log_noise + np.log(np.maximum(ratio, 0.2)), np.log(_LEAST_VARIANCE))
+        return np.maximum(self.log_noise + np.log(np.maximum(ratio, 0.2)), np.log(LEAST_VARIANCE))
 
 
 def noise_edge(n_samples: int, n_features: int) -> float:
@@ -288,14 +291,14 @@ def _solve(
     scores = shifted(covariance, size * size * LANES)
     direction = shifted(scores, size * LANES)
     for at in range(0, len(noises), LANES):
-        noise = larger(read(totals, 3, at), _LEAST_VARIANCE)
+        noise = larger(read(totals, 3, at), LEAST_VARIANCE)
         for _ in range(rounds):
             write(assumed_noises, 0, at, noise)
             precision = 1 / noise
             for pair in range(size * size):
                 is_factor = pair > 0 and pair % (size + 1) == 0
                 store(covariance, pair * LANES, read(gram, pair, at) * precision + int(is_factor))
-            _invert(covariance, size)
+            invert(covariance, size)
             _multiply(scores, covariance, pull, size, at)
             squares, spare = read(totals, 0, at), read(totals, 1, at) - 1
             for a in range(size):
@@ -306,7 +309,7 @@ def _solve(
                     squares -= noise * score * score
                     spare += load(covariance, a * (size + 1) * LANES) - 1
             squares = larger(squares, 0) + _PRIOR_VALUES * read(totals, 2, at)
-            noise = larger(squares / (_PRIOR_VALUES + larger(spare, 0)), _LEAST_VARIANCE)
+            noise = larger(squares / (_PRIOR_VALUES + larger(spare, 0)), LEAST_VARIANCE)
         write(noises, 0, at, noise)
         _multiply(direction, covariance, lost, size, at)
         downward = _downward_variance(shifted(direction, LANES), third_moments)
@@ -318,11 +321,16 @@ def _solve(
 
 
 @helper
-def _invert(matrix: Pointer, size: int) -> None:
-    """In place, by Gauss-Jordan elimination: a matrix to a lane, which LAPACK cannot do."""
+def invert(matrix: Pointer, size: int) -> Vector:
+    """In place, by Gauss-Jordan elimination: a matrix to a lane, which LAPACK cannot do.
+
+    Gives the log of the determinant.
+    """
+    determinant = splat(0)
     for p in range(size):
         row = shifted(matrix, p * size * LANES)
         pivot = 1 / larger(load(row, p * LANES), 1e-6)
+        determinant -= log(pivot)
         store(row, p * LANES, splat(1))
         for at in range(0, size * LANES, LANES):
             store(row, at, load(row, at) * pivot)
@@ -333,6 +341,7 @@ def _invert(matrix: Pointer, size: int) -> None:
                 store(other, p * LANES, splat(0))
                 for at in range(0, size * LANES, LANES):
                     store(other, at, load(other, at) - factor * load(row, at))
+    return determinant
 
 
 @helper

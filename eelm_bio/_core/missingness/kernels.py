@@ -52,7 +52,7 @@ _UNCHECKED = 0.15  # Trial. No held-out cell can check a shift, so this share of
 
 # Gaps speak for low values, so the nodes reach further down.
 NODES = np.linspace(1.5, -4.5, 9, dtype=np.float32)
-BETWEEN_NODES = 0.9  # Of the direction's variance. Each node stands for a normal with the rest.
+WITHIN_NODE = 0.1  # Of the direction's variance. Each node stands for a normal with this much.
 _LEAST_LIKELIHOOD = 1e-6  # A value far below the limit, such as a pH, is in other units.
 _FACTORS_PER_LOG = 4  # A product of this many likelihoods is still a float32.
 # Newton's steps at the first node. One more does for the second, and the later ones start near
@@ -84,6 +84,8 @@ class Terms(NamedTuple):
     mean_chance: np.float32
     noise_weight: np.float32
     outlier_share: np.float32
+    between_nodes: np.float32  # The share of the direction's variance.
+    node_stride: int
     one_limit: bool
 
     def spaces(self, data: Measured, prior: Prior) -> tuple[Floats, Floats]:
@@ -122,24 +124,32 @@ class Gradient:
 
 def gap_shifts(
     terms: Terms, data: Measured, prior: Prior, units: Units, workers: Workers
-) -> tuple[Floats, Floats]:
-    """The shift of each gap's mean, given that it went undetected, and its variance; else 0.
+) -> tuple[Floats, Floats, Floats]:
+    """The shift of each gap's mean, given that it went undetected; its variance; and the log
+    likelihood of each feature's gaps. Other cells get 0.
 
     Where a block lacks a feature that its offset cannot explain away, the values there are lower,
     down to the lowest ones at most. That counts as far as means matter more to detection than
     blocks do.
     """
     shifts, variances = np.zeros((2, *data.seen.shape), np.float32)
-    slope = float(terms.slope)
+    slope, found = float(terms.slope), (shifts, variances, np.empty_like(data.mean))
     by_mean = slope * _DROP_SD * units.sd_of_means + 1e-6
     drop_per_odds = 1 / (1 + (float(terms.block_sd) / by_mean) ** 4) / max(slope, 1e-6)
     given = terms, data, prior, np.float32(units.lowest), np.float32(drop_per_odds)
 
     def run(features: Ints) -> None:
-        _shift(features[::LANES].copy(), *given, *terms.spaces(data, prior), shifts, variances)
+        _shift(features[::LANES].copy(), *given, *terms.spaces(data, prior), *found)
 
     workers.share(run, *data.seen.T.shape)
-    return shifts, variances
+    return found
+
+
+def gap_log_likelihoods(terms: Terms, data: Measured, prior: Prior) -> Floats:
+    found, no_cells = np.empty_like(data.mean), np.empty((0, len(data.mean)), np.float32)
+    given = np.arange(0, len(found), LANES), terms, data, prior, np.float32(0), np.float32(0)
+    _shift(*given, *terms.spaces(data, prior), no_cells, no_cells, found)
+    return found
 
 
 # The posterior of what a feature's cells share.
@@ -192,7 +202,7 @@ def _lay_out(
         for kind in (0, LANES):
             variance = gap * read(prior.factor_variance, i, at) * restored + noise
             own = slope * slope * variance + terms.block_variance[i]
-            own = larger(own - BETWEEN_NODES * loading * loading, 0)
+            own = larger(own - terms.between_nodes * loading * loading, 0)
             store(cell, VARIANCES + kind, variance)
             store(cell, INVERSE_WIDTHS + kind, 1 / root(1 + own * (1 / LOGISTIC_VARIANCE)))
             noise *= _OUTLIER_VARIANCE
@@ -212,14 +222,16 @@ def _variance_cut_off(terms: Terms, gap_share: Vector, variance: Vector) -> Vect
 @helper
 def _weigh_nodes(terms: Terms, cells: Pointer, nodes: Pointer) -> tuple[Vector, Vector]:
     """Fill `nodes`. Gives the log likelihood, and the offset's mean square over its variance."""
-    n, sd = len(terms.chance), terms.feature_sd
+    n, sd, every = len(terms.chance), terms.feature_sd, terms.node_stride
     precision, stride = np.float32(1) / (sd * sd), 2 + sd / 2
     offset, best = splat(0), splat(-1e30)
-    for k in range(len(NODES)):
+    for at in range(0, _MODES, LANES):
+        store(nodes, at, best)
+    for k in range(0, len(NODES), every):
         total = curvature = splat(0)
-        if k > 1:
-            offset += offset - load(nodes, _MODES + (k - 2) * LANES)
-        for _ in range(1 + (k == 1) + _FIRST_STEPS * (k == 0)):
+        if k > every:
+            offset += offset - load(nodes, _MODES + (k - 2 * every) * LANES)
+        for _ in range(1 + (k == every) + _FIRST_STEPS * (k == 0)):
             total, product = -0.5 * precision * offset * offset, splat(1)
             gradient, curvature = 0 - precision * offset, splat(precision)
             for i in range(n):
@@ -239,7 +251,7 @@ def _weigh_nodes(terms: Terms, cells: Pointer, nodes: Pointer) -> tuple[Vector, 
             step = clip(gradient / curvature, -stride, stride)
             offset += step
             total += 0.5 * gradient * step
-        total -= 0.5 * (NODES[k] ** 2 / BETWEEN_NODES + log(curvature))
+        total -= 0.5 * (NODES[k] ** 2 / terms.between_nodes + log(curvature))
         best = larger(best, total)
         store(nodes, k * LANES, total)
         store(nodes, _MODES + k * LANES, offset)
@@ -339,7 +351,7 @@ def _gather(
                 part = means.slopes_by_odds[kind] * width * width * (-0.5 / LOGISTIC_VARIANCE)
                 by_variance += part
                 by_slope += 2 * slope * part * load(cell, VARIANCES + kind * LANES)
-            by_loading = means.slope_by_node - 2 * BETWEEN_NODES * loading * by_variance
+            by_loading = means.slope_by_node - 2 * terms.between_nodes * loading * by_variance
             of_values = 2 * slope * load(cell, VALUE_LOADING) - loading * value_share
             by_slope += by_odds * load(cell, DEVIATION) + by_loading * of_values / max(slope, 1e-9)
             by_block_sd += by_loading * (loading - of_values)
@@ -372,11 +384,12 @@ def _shift(
     node_space: Floats,
     shifts: Floats,
     variances: Floats,
+    log_likelihoods: Floats,
 ) -> None:
     cells, nodes = pointer(cell_space), pointer(node_space)
     for at in starts:
         _lay_out(terms, data, prior, at, cells, nodes)
-        _weigh_nodes(terms, cells, nodes)
+        write(log_likelihoods, 0, at, _weigh_nodes(terms, cells, nodes)[0])
         node, node_sd = _mean_and_sd(nodes)
         drop = smaller(node + _FURTHEST_DROPOUT, 0) * _wholeness(cells, len(shifts))
         drop_sd = smaller(node_sd, 0 - drop)
@@ -403,14 +416,14 @@ def _own_shift(terms: Terms, cell: Pointer, chance: float, nodes: Pointer) -> tu
     for kind in range(2):
         width, slope = load(cell, INVERSE_WIDTHS + kind * LANES), means.slopes[kind]
         covariance = terms.slope * load(cell, VARIANCES + kind * LANES)
-        covariance -= BETWEEN_NODES * along * load(cell, LOADING)
+        covariance -= terms.between_nodes * along * load(cell, LOADING)
         # Far from the limit a logistic's tail is heavier than that of the normal it stands for.
         above = means.slopes_by_odds[kind] / smaller(slope, -1e-20)
         above = clip(above * width * (1 - width * width) * (1 / LOGISTIC_VARIANCE), 0, 100)
         covariance *= terms.noise_weight * root(1 + above * above)
         shift += covariance * slope
         narrowing += covariance * covariance * means.curvatures[kind]
-    usual = load(cell, VARIANCES) - BETWEEN_NODES * along * along
+    usual = load(cell, VARIANCES) - terms.between_nodes * along * along
     with_outliers = usual + terms.outlier_share * (
         load(cell, VARIANCES + LANES) - load(cell, VARIANCES)
     )
