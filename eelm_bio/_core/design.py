@@ -44,6 +44,10 @@ class Design:
     against_zero: bool = False
     """Whether a level is tested, and not a difference. No means are then taken out: `matrix` is
     the whole model, with the intercept's and the factors' columns, and `batches` is None."""
+    unpooled: Ints | None = None
+    """For normalising: the groups as they were given, before any were pooled as the rest."""
+    technical: Ints | None = None
+    """For normalising: the batches that were named as such, and so are no baits."""
 
     @classmethod
     def of(

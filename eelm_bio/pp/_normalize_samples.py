@@ -52,12 +52,12 @@ def normalize_samples(
     adata
         Samples by features.
     groupby
-        The column of `obs` with the groups, such as baits and controls. By default the samples are
-        grouped by their likeness.
+        The column of `obs` with the groups, such as baits and controls. Baits and controls
+        that it does not tell apart are found by the samples' likeness.
     group_shift
         What to do where one group is higher throughout. ``"auto"`` removes that if it is loading,
         keeps it if it is enrichment, and stops if the data cannot tell. ``"keep"`` normalises
-        within the groups of `groupby` only, and ``"remove"`` takes it for loading.
+        only within the groups of `groupby` and such sets, and ``"remove"`` takes it for loading.
     layer
         The values to change. By default `X`. Filled cells move with their sample, but do not count.
     scale

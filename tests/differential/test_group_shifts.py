@@ -1,5 +1,7 @@
 """A shift between groups is removed if it is loading, kept if it is enrichment, or asked about."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,63 @@ def test_several_baits_are_each_set_against_the_control():
     assert_loadings(loadings_in_test(adata, "group"), true)
 
 
+@pytest.mark.parametrize("n_baits", [3, 10])
+def test_the_rest_is_normalised_group_by_group(n_baits):
+    rng, groups = np.random.default_rng(0), np.repeat(range(n_baits + 1), 3)
+    changes = np.array([enrichment(rng, share) for share in [0] + [0.6] * n_baits])
+    adata, true = study(rng, changes[groups], 0, 21, groups)
+    assert_loadings(loadings_in_test(adata, "group", group="g1"), true, 0.15)
+
+
+@pytest.mark.parametrize("n_controls", [1, 2])
+def test_few_controls_are_found_without_their_names(n_controls):
+    rng, bait = np.random.default_rng(0), np.repeat([0, 1], [n_controls, 8])
+    changes = np.outer(bait, rng.normal(3, 1.5, FEATURES))
+    changes[:n_controls] += rng.normal(0, 0.4, (n_controls, FEATURES))  # Controls are less alike.
+    adata, true = study(rng, changes, limit=22.5, groups=bait)
+    adata.obs["name"] = adata.obs_names
+    for groupby in None, "name":
+        found = eb.pp.normalize_samples(adata, groupby, copy=True).obs["loading"]
+        assert_loadings(found, within_groups(true, bait), 0.2)
+
+
+@pytest.mark.parametrize("share", [0.45, 0.75, 1])
+def test_a_second_factor_leaves_the_enrichment(share):
+    rng, bait = np.random.default_rng(0), np.repeat([0, 1], 6)
+    adata, true = study(rng, np.outer(bait, enrichment(rng, share)), limit=22, groups=bait)
+    adata.obs["side"], adata.obs["mouse"] = np.resize(["l", "r"], 12), np.repeat([*"abcdef"], 2)
+    adata.obs["age"] = rng.normal(60, 5, 12)
+    true = within_groups(true, bait) if share == 1 else true
+    for options in (
+        {"groupby": "side"},
+        {"design": "~ group * side"},
+        {"design": "~ group + side"},
+        {"design": "~ group * side", "batch_key": "mouse"},
+        {"design": "~ group * age", "groupby": "group"},
+    ):
+        assert_loadings(loadings_in_test(adata, **options), true, 0.2)
+    for shift in "auto", "keep":
+        found = eb.pp.normalize_samples(adata, "side", group_shift=shift, copy=True)
+        assert_loadings(found.obs["loading"], true, 0.2)
+
+
+def test_a_named_batch_and_a_failed_run_are_not_taken_for_pull_downs():
+    rng, groups = np.random.default_rng(0), np.arange(12) % 2
+    for low, options in (np.arange(12) < 6, {"batch_key": "low"}), (np.arange(12) < 1, {}):
+        adata, true = study(rng, np.outer(low, rng.normal(-2, 0.9, FEATURES)), 0, 21, groups)
+        adata.obs["low"] = low.astype(str)
+        missed = loadings_in_test(adata, "group", **options) - true
+        assert missed[low].mean() - missed[~low].mean() < -1.5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_weak_enrichment_of_most_features_is_not_taken_for_loading(seed):
+    rng = np.random.default_rng(seed)
+    adata, true = study(rng, np.outer(SECOND, enrichment(rng, 0.85, 0.5, 2.5)))
+    with suppress(ValueError):
+        assert_loadings(loadings_in_test(adata, "group"), true)
+
+
 def test_a_slope_and_ratios_against_zero_keep_their_enrichment():
     rng, time = np.random.default_rng(0), np.linspace(0, 1, 8)
     change = enrichment(rng, 0.75)
@@ -123,7 +182,11 @@ def test_where_the_data_cannot_tell_the_user_decides(unclear):
             tool(adata, "group")
     with pytest.raises(ValueError, match="group_shift='keep' with groupby="):
         eb.pp.normalize_samples(adata)
-    assert_loadings(loadings_in_test(adata, "group", group_shift="keep"), within_groups(true))
+    adata.obs["side"] = np.resize(["l", "r"], 8)
+    with pytest.raises(ValueError, match=r"sets of like samples.*batch_key"):
+        eb.tl.differential_test(adata, "side")
+    for groupby in "group", "side":
+        assert_loadings(loadings_in_test(adata, groupby, group_shift="keep"), within_groups(true))
     assert_loadings(
         loadings_in_test(adata, "group", group_shift="remove"), true + 2.5 * SECOND, 0.3
     )

@@ -28,6 +28,7 @@ _FLATTEST = 0.45  # The commonest effect keeps the claim of a peak this sharp.
 _EDGE = 0.15  # The share of the features that may lie beyond the background.
 _MOST_OPPOSED = 0.25  # And beyond zero, where that is taken for the background.
 _STRAY = 0.01
+_ONE_WAY = 30  # So many features change one way for each that goes the other.
 _FEW_GAPS_POWER = 16  # One gap in eight samples leaves a tenth of the weight.
 # Of each pair, the first casts doubt on loading, and the second rules it out. Spreads and ratios
 # are in log2.
@@ -42,6 +43,9 @@ class Verdict(Enum):
     BACKGROUND = "a narrow peak at the edge of the effects is unchanged"
     AS_MEASURED = "the difference is enrichment, and no peak marks the background"
     UNCLEAR = "the data cannot tell"
+
+
+IN_DOUBT = (Verdict.AS_MEASURED, Verdict.UNCLEAR)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,24 @@ class Shift:
         return self._sharpness > _FLATTEST
 
     @property
+    def is_narrow(self) -> bool:
+        """Whether most features move as one."""
+        return self._spread < _FLANK * self.width
+
+    def is_lopsided(self, top: float) -> bool:
+        """Whether the changes from `top` go one way, and are so many that a median misses it."""
+        away = (self.effects - top) / self.width
+        away *= np.sign(np.median(away))
+        changed, opposed = np.mean(away > _FLANK), np.mean(away < -_FLANK)
+        return bool(
+            np.median(away) > 1 / 2 and changed > 2 * _EDGE and opposed < changed / _ONE_WAY
+        )
+
+    @cached_property
+    def _spread(self) -> float:
+        return float(1.4826 * np.median(np.abs(self.effects - np.median(self.effects))))
+
+    @property
     def _sharpness(self) -> float:
         """Of the commonest effect's peak, at the least: near 0.9 for noise, and 0 for a plateau."""
         height, rise, error = (part[self._own_peak] for part in self._peaks)
@@ -103,8 +125,7 @@ class Shift:
 
     def _without_a_peak(self) -> Verdict | None:
         """Whether a broad hump is enrichment. None if nothing says so."""
-        side, sharpness = np.sign(self.densest), self._sharpness
-        spread = 1.4826 * np.median(np.abs(self.effects - np.median(self.effects)))
+        side, sharpness, spread = np.sign(self.densest), self._sharpness, self._spread
         # A hump's centre is itself uncertain, by a part of its spread.
         errors = abs(self.densest) / np.hypot(self.chance, spread / 15)
         along = side * self.effects / np.hypot(self.width, self.chance)
@@ -117,9 +138,13 @@ class Shift:
         elif apart[1] and richer[1] and opposed < _MOST_OPPOSED:
             return Verdict.AS_MEASURED
         else:
-            # Without gaps, all that shows is a wide spread that starts at zero. Batches and
-            # tissues can look so too, but their lower side has features that the higher lacks.
-            from_zero = wide and opposed < _EDGE and np.mean(along < 2) > _STRAY
+            # Without gaps, all that shows is a spread that starts at zero: a wide one, or one that
+            # ends there abruptly. Batches and tissues can look so too, but their lower side has
+            # features that the higher lacks.
+            reached, beyond = np.mean(along < 2), np.mean(along < -2)
+            from_zero = wide and opposed < _EDGE and reached > _STRAY
+            broad = spread > _SPREAD[0] and not self.has_a_peak
+            from_zero |= broad and beyond < _STRAY and reached > _EDGE / 3
             from_zero &= bool(np.sum(side * self.one_sided < 0) < 2 * _STRAY * len(along))
             # Earlier normalising can hide the shift, but not the control's lack of values.
             hidden = wide and sharpness < _BROAD[1] and abs(self.more_values) > _TWICE_THE_VALUES
@@ -150,11 +175,14 @@ class Shift:
         flank = np.maximum(padded[: len(height)], padded[-len(height) :])
         return height + 1e-9, height - flank, _error(height, flank)
 
-    @property
+    @cached_property
     def _own_peak(self) -> int:
-        """The highest point within a flank's distance of the densest effect."""
-        start = (_REACH - _FLANK) * _STEPS
-        return start + int(np.argmax(self._peaks[0][start:-start]))
+        """The highest point within a flank's distance of the densest effect, or uphill of that."""
+        height, start = self._peaks[0], (_REACH - _FLANK) * _STEPS
+        top = start + int(np.argmax(height[start:-start]))
+        for _ in range(_FLANK * _STEPS):
+            top += int(np.argmax(height[top - 1 : top + 2])) - 1
+        return top
 
     def _rival(self, own: int) -> tuple[int, float, float]:
         """The other peak with the best claim to be the background, its claim over `own`'s, and

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.design import Contrast, Design, indicators
+from eelm_bio._core.design import Contrast, Design
 from eelm_bio._core.order import content_order
 from eelm_bio._core.qc import are_empty
 from eelm_bio._core.values import ValueType, signed_features
@@ -18,8 +18,9 @@ from eelm_bio._runtime.threads import single_threaded_blas
 
 from .background import Verdict
 from .counts import common_depth, log_counts
+from .kinds import design_of, offsets_sparing_enrichment
 from .offsets import FEWEST_FEATURES, Offsets, offsets_on_logs
-from .shifts import Levelled
+from .shifts import Levelled, replicated
 
 GROUP_SHIFTS = ("auto", "keep", "remove")
 _RELIABLE_COUNT = 20
@@ -64,17 +65,18 @@ def normalized(
         raise ValueError(f"These samples cannot be normalised: {reason}.")
     _, order = content_order(value_type.working.in_log2(measured))
     offsets, result = np.full(len(values), np.nan), values.copy()
-    design = None if groups is None else _design_of(groups[rows])
+    # The samples without a group, such as pools, make one of their own.
+    design = None if groups is None else design_of(groups[rows])
+    if (
+        design is not None
+        and group_shift != "keep"
+        and not replicated(np.asarray(design.groups)).size
+    ):
+        design = None  # Names of single samples say nothing.
     found = estimate_offsets(measured.take(order, axis=1), value_type, design, (), group_shift)
     offsets[rows] = found.per_sample
     result[rows] = without_offsets(values[rows], value_type, offsets[rows])
     return result, replace(found, per_sample=offsets)
-
-
-def _design_of(groups: Ints) -> Design:
-    """The samples without a group, such as pools, make one of their own."""
-    codes = np.unique(groups, return_inverse=True)[1]
-    return Design(groups=codes, matrix=indicators(codes))
 
 
 def check_finite(values: Floats) -> None:
@@ -144,12 +146,10 @@ def estimate_offsets(
         levelled = Levelled(plain - offsets.per_sample[:, None], offsets, seen.sum(axis=1), False)
     if group_shift == "remove":
         offsets = levelled.offsets
-    elif group_shift == "keep" and design is not None:
-        offsets = levelled.within_groups(design, contrasts)
     else:
-        offsets = levelled.judged(design, contrasts)
+        offsets = offsets_sparing_enrichment(levelled, design, contrasts, group_shift == "keep")
     if offsets.verdict is Verdict.UNCLEAR:
-        raise ValueError(_why_unclear(offsets, design))
+        raise ValueError(_why_unclear(offsets, design, bool(contrasts)))
     per_sample, n_shallow = offsets.per_sample, 0
     if design is None or not design.against_zero:
         per_sample = per_sample - per_sample.mean()
@@ -176,24 +176,28 @@ def _levelled_counts(counts: Floats, design: Design | None) -> Levelled:
     return Levelled(plain - offsets[:, None], found, np.sum(counts > 0, axis=1), True)
 
 
-def _why_unclear(offsets: Offsets, design: Design | None) -> str:
+def _why_unclear(offsets: Offsets, design: Design | None, in_test: bool) -> str:
     keep, where = option("group_shift", "keep"), "between the groups"
     if design is None:
-        keep, where = f"{keep} with {option('groupby')}", "between two sets of samples"
+        keep = f"{keep} with {option('groupby')}"
+    if design is None or offsets.of_kinds:
+        where = "between two sets of like samples"
     elif design.groups is None:
         where = "in what is tested"
+    batches = f" If the sets are batches, name their column in {option('batch_key')}."
     return (
         f"The data do not show which features are unchanged {where}. The commonest change is "
         f"{offsets.shift:.2g} on the tested scale, and may be loading or real. If the samples were "
         f"loaded alike and most features may change, as in a pull-down, pass {keep}, best on "
         "values that were not normalised before. If the commonest change is loading, pass "
-        f"{option('group_shift', 'remove')}."
+        f"{option('group_shift', 'remove')}." + (in_test and offsets.of_kinds) * batches
     )
 
 
 def offsets_step(offsets: Offsets) -> str:
     """What was done, for the list of steps."""
-    apart = f"The groups lay {offsets.shift:.2g} apart"
+    groups = "sets of like samples" if offsets.of_kinds else "groups"
+    apart = f"The {groups} lay {offsets.shift:.2g} apart"
     why = "as asked" if offsets.forced else "since it looks like enrichment, as in a pull-down"
     how = {
         Verdict.LOADING: "Each sample's loading was estimated from the steady features and taken "
@@ -201,7 +205,7 @@ def offsets_step(offsets: Offsets) -> str:
         Verdict.BACKGROUND: "Most features change one way, as in a pull-down. Each sample's "
         "loading was estimated from the unchanged background and taken out",
         Verdict.AS_MEASURED: f"{apart}, and that was kept, {why}. Only the differences in loading "
-        "within the groups were taken out",
+        f"within the {groups} were taken out",
     }[offsets.verdict]
     span = np.nanmax(offsets.per_sample) - np.nanmin(offsets.per_sample)
     step = f"{how}; the loadings span {span:.2g} on the tested scale."
@@ -219,9 +223,10 @@ def _shallow_libraries(offsets: Offsets) -> str:
 def offsets_methods(offsets: Offsets) -> tuple[str, list[str]]:
     """The same for a paper's methods, and the references that it cites."""
     if offsets.verdict is Verdict.AS_MEASURED:
+        groups = "clusters of similar samples" if offsets.of_kinds else "groups"
         return (
-            "Samples were normalised by median log ratios within groups only, and the global "
-            "difference between groups was retained, since global normalisation assumes that "
+            f"Samples were normalised by median log ratios within {groups} only, and the global "
+            "difference between them was retained, since global normalisation assumes that "
             "most features are unchanged (Hicks and Irizarry 2015)." + _shallow_libraries(offsets),
             [_HICKS],
         )

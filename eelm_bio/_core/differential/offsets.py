@@ -36,6 +36,8 @@ class Offsets:
     """The least ordinary of those on the shifts between the groups."""
     shift: float = 0.0
     """How far apart the densest cluster of features lay there, as measured."""
+    of_kinds: bool = False
+    """Whether the verdict is on sets of samples that were found by their likeness."""
     forced: bool = False
     """Whether the verdict is the user's."""
     n_shallow: int = 0

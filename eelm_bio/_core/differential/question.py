@@ -137,9 +137,11 @@ def designs_for(question: Question, samples: pd.DataFrame, used: Bools) -> tuple
     else:
         together = [[*some] for _, some in groupby(asked, lambda a: (a.variables, a.is_level))]
     formula = _formula(model, question, samples, grouping)
-    tests = []
+    is_pooled = question.group is not None and grouping.pairs is None
+    unpooled, tests = label_codes(samples[name][grouping.used]) if is_pooled else None, []
     for some in together:
         design, contrasts = _design(model, some, known, grouping.pairs, question)
+        design = replace(design, unpooled=unpooled, technical=known.batches)
         notes = [] if grouping.pairs is None else [_PAIRED_NOTE.format(name)]
         if levels := [each.contrast.name for each in some if each.is_level]:
             notes.append(

@@ -1,33 +1,35 @@
-"""The part of the samples' offsets that goes with what is tested, kept unless it is loading."""
+"""The part of the samples' offsets that goes with the design, kept unless it is loading."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from eelm_bio._core.arrays import Floats, Ints
-from eelm_bio._core.design import Contrast, Design, indicators
+from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.design import Contrast, Design, crossed, indicators
 
-from .background import Shift, Verdict
+from .background import IN_DOUBT, Shift, Verdict
 from .ebayes import moderate
 from .linear import LinearModel, fit_linear
-from .offsets import FEWEST_FEATURES, Offsets, principal_axes, some_features
+from .offsets import FEWEST_FEATURES, Offsets, offsets_on_logs, some_features
 
-_MOST_CLUSTERS, _K_MEANS_STEPS = 8, 30
 # An effect is judged if it has this share of the information that a complete feature's has.
 _LEAST_INFORMATION = 0.35
 # However many samples there are, steady features differ by this share of one value's noise.
 _STEADY = 0.4
 _ONE_SIDED = 0.72  # The difference between the two sides' shares of values.
-_IN_DOUBT = (Verdict.AS_MEASURED, Verdict.UNCLEAR)
 
 
 @dataclass(frozen=True)
-class _Judgement:
+class Judgement:
     verdict: Verdict
     firm: bool
     """Whether a peak marks the unchanged features."""
+    narrow: bool
+    """Whether most features move as one."""
+    plain: bool
+    """Whether to level the sides by a median of the features would do no harm."""
     shift: float
     """As measured."""
     correction: Floats
@@ -45,66 +47,75 @@ class Levelled:
     n_detected: Ints
     of_counts: bool
 
-    def within_groups(self, design: Design, contrasts: Sequence[Contrast]) -> Offsets:
-        """The offsets if every shift is real."""
-        if _has_groups(design, contrasts):
-            sides = indicators(np.asarray(design.groups))[:, 1:]
-        else:
-            sides = _tested_columns(design, contrasts)
-        return self._corrected([*self._judged(sides, design, keep=True).values()])
+    def under(self, design: Design) -> Self:
+        """With the densest cluster of features at zero in another design."""
+        rest = offsets_on_logs(self.values, np.sum(~np.isnan(self.values), axis=0), design)
+        offsets = replace(rest, per_sample=self.offsets.per_sample + rest.per_sample)
+        return replace(self, values=self.values - rest.per_sample[:, None], offsets=offsets)
 
-    def judged(self, design: Design | None, contrasts: Sequence[Contrast]) -> Offsets:
-        """The offsets without the shifts that are no loading."""
-        if design is None:
-            design = _clustered(some_features(self.values))
-            found = self._between(design, _replicated(design))
-            # If all is loading, the clusters' uncertain bounds have no say.
-            return self.offsets if found.verdict is Verdict.LOADING else found
+    def judged(self, design: Design, contrasts: Sequence[Contrast], keep: bool) -> Offsets:
+        """The offsets without the shifts that are no loading; if `keep`, without any."""
         if not _has_groups(design, contrasts):
-            sides = _tested_columns(design, contrasts)
-            return self._corrected([*self._judged(sides, design).values()])
-        groups = np.asarray(design.groups)
-        found = self._between(design, _replicated(design) if contrasts else np.unique(groups))
+            sides = _spanning_one(_tested_columns(design, contrasts), design.against_zero)
+            return self._corrected([*self._judged(sides, design, keep).values()])
+        groups, matrix = np.asarray(design.groups), np.array(design.matrix)
+        members, sloped = indicators(groups), _are_slopes(design)
+        # A group's shift is then that of its samples, and not that at an age of 0.
+        matrix[:, sloped] = LinearModel.of(members, groups).within_batches(matrix[:, sloped])
+        design = replace(design, matrix=np.hstack([members, matrix]))
+        found = [*self._judged(_spanning_one(matrix[:, sloped]), design, keep).values()]
+        if keep:
+            return self._corrected([*found, *self._judged(members[:, 1:], design, keep).values()])
+        between = self._between(design, replicated(groups) if contrasts else np.unique(groups))
         compared = [each.sides.any(axis=0) for each in contrasts if each.sides is not None]
-        if found.verdict is Verdict.UNCLEAR and compared:  # Perhaps of a group that is not asked.
-            return self._between(design, np.unique(groups[np.any(compared, axis=0)]))
-        return found
+        # Perhaps the doubt is of a group that is not asked.
+        if compared and any(each.verdict is Verdict.UNCLEAR for each in between):
+            between = self._between(design, np.unique(groups[np.any(compared, axis=0)]))
+        return self._corrected([*found, *between])
 
-    def _between(self, design: Design, groups: Ints) -> Offsets:
+    def _between(self, design: Design, groups: Ints) -> list[Judgement]:
         """Each of these groups against the poorest, which in a pull-down is the control.
 
         That may be one of blanks, so those that have no peak with it are judged among themselves.
         """
         if len(groups) < 2:
-            return self.offsets
-        first = self._against_the_poorest(design, groups)
+            return []
+        first = self.against(self.poorest(design, groups), design, groups)
         loose = np.array([code for code, each in first.items() if not each.firm], int)
-        alike = {}
-        if len(loose) > 1 and any(each.verdict in _IN_DOUBT for each in first.values()):
-            second = self._against_the_poorest(design, loose)
-            alike = {code: each for code, each in second.items() if each.firm}
+        if len(loose) < 2 or not any(each.verdict in IN_DOUBT for each in first.values()):
+            return [*first.values()]
+        poorest = self.poorest(design, loose)
+        second = self.against(poorest, design, loose)
+        # Baits that share an enrichment have a broad peak, which is not their background.
+        alike = {
+            code: each
+            for code, each in second.items()
+            if each.verdict is Verdict.BACKGROUND or (each.firm and each.narrow)
+        }
         if not alike:
-            return self._corrected([*first.values()])
-        poorest = self._poorest(design, loose)
+            return [*first.values()]
         level = first[poorest].correction[design.groups == poorest].mean()
         for code, each in alike.items():
             correction = each.correction + level * (design.groups == code)
             first[code] = replace(each, correction=correction)
         # The noise is that of all contrasts, and those among the like groups need no more.
         variance = max(each.variance for each in alike.values())
-        return replace(self._corrected([*first.values()]), variance=variance)
+        return [replace(each, variance=variance) for each in first.values()]
 
-    def _poorest(self, design: Design, groups: Ints) -> int:
-        richness = np.log2(np.maximum(self.n_detected, 1)) + self.offsets.per_sample
+    def poorest(self, design: Design, groups: Ints) -> int:
+        """The one of these groups with the fewest and lowest values."""
+        values = some_features(self.values)
+        levels = np.nan_to_num(values - np.nanmean(values, axis=0)).mean(axis=1)
+        richness = np.log2(np.maximum(self.n_detected, 1)) + self.offsets.per_sample + levels
         return int(min(groups, key=lambda code: richness[design.groups == code].mean()))
 
-    def _against_the_poorest(self, design: Design, groups: Ints) -> dict[int, _Judgement]:
+    def against(self, reference: int, design: Design, groups: Ints) -> dict[int, Judgement]:
         members = indicators(np.asarray(design.groups))
-        others = np.delete(np.arange(members.shape[1]), self._poorest(design, groups))
+        others = np.delete(np.arange(members.shape[1]), reference)
         found = self._judged(members[:, others], design)
         return {int(others[at]): each for at, each in found.items() if others[at] in groups}
 
-    def _judged(self, sides: Floats, design: Design, keep: bool = False) -> dict[int, _Judgement]:
+    def _judged(self, sides: Floats, design: Design, keep: bool = False) -> dict[int, Judgement]:
         """By column of `sides`, each of which rises by 1 from one side of a shift to the other."""
         if not sides.size:
             return {}
@@ -129,6 +140,7 @@ class Levelled:
             verdict, unchanged = (Verdict.AS_MEASURED, 0.0) if keep else (Verdict.LOADING, densest)
             # What is kept as measured holds the mean loading of each side's samples.
             firm, variance = False, scatter if keep else self.offsets.variance
+            narrow = plain = not keep
             if not keep and usable.sum() >= FEWEST_FEATURES / 2:
                 information = fit.information[row, usable]
                 shift = Shift(
@@ -143,14 +155,17 @@ class Levelled:
                 )
                 verdict, unchanged = shift.judged()
                 firm = verdict is Verdict.BACKGROUND or (
-                    verdict not in _IN_DOUBT and shift.has_a_peak
+                    verdict not in IN_DOUBT and shift.has_a_peak
                 )
-                variance = scatter if verdict in _IN_DOUBT else full * shift.variance_at(unchanged)
+                narrow = shift.is_narrow
+                plain = verdict is Verdict.LOADING or abs(unchanged - densest) < shift.width
+                plain &= not shift.is_lopsided(unchanged)
+                variance = scatter if verdict in IN_DOUBT else full * shift.variance_at(unchanged)
             correction = (unchanged - densest) * sides[:, at]
-            found[at] = _Judgement(verdict, firm, densest, correction, variance)
+            found[at] = Judgement(verdict, firm, narrow, plain, densest, correction, variance)
         return found
 
-    def _corrected(self, judgements: list[_Judgement]) -> Offsets:
+    def _corrected(self, judgements: list[Judgement]) -> Offsets:
         if not judgements:
             return self.offsets
         ranks = list(Verdict)
@@ -172,20 +187,42 @@ def _one_sided(values: Floats, estimator: Floats) -> Floats:
 
 
 def _has_groups(design: Design, contrasts: Sequence[Contrast]) -> bool:
-    """Whether groups are compared, and not slopes, interactions or levels."""
-    sided = not contrasts or any(each.sides is not None for each in contrasts)
-    return design.groups is not None and sided
+    """Whether there are groups, or cells of an interaction, to set against each other."""
+    if design.groups is None or design.against_zero:
+        return False
+    compared = any(each.sides is not None and each.counts_gaps for each in contrasts)
+    return compared or are_comparable(design.groups, design.batches)
 
 
-def _replicated(design: Design) -> Ints:
+def are_comparable(groups: Ints, batches: Ints | None) -> bool:
+    """Whether every difference between the groups shows within the batches."""
+    return bool(LinearModel.of(indicators(groups), batches).basis.shape[1] == groups.max())
+
+
+def are_nested(inner: Ints | None, outer: Floats | Ints) -> bool:
+    """Whether samples that are alike in `inner` are so in `outer`."""
+    return inner is not None and bool(crossed(inner, outer).max() == inner.max())
+
+
+def replicated(groups: Ints) -> Ints:
     """One sample by itself is likelier a failed run than a group."""
-    return np.flatnonzero(np.bincount(np.asarray(design.groups)) > 1)
+    return np.flatnonzero(np.bincount(groups) > 1)
+
+
+def _are_slopes(design: Design) -> Bools:
+    """The columns that stand neither for the groups nor for a factor that is allowed for."""
+    factors = design.groups, design.strata
+    columns = np.asarray(design.matrix).T
+    return np.array([not any(are_nested(f, column) for f in factors) for column in columns], bool)
 
 
 def _tested_columns(design: Design, contrasts: Sequence[Contrast]) -> Floats:
     tested = np.flatnonzero(np.any([each.weights for each in contrasts], axis=0))
-    columns = np.asarray(design.matrix)[:, tested]
-    spans = np.abs(columns).max(axis=0) if design.against_zero else np.ptp(columns, axis=0)
+    return np.asarray(design.matrix)[:, tested]
+
+
+def _spanning_one(columns: Floats, from_zero: bool = False) -> Floats:
+    spans = np.abs(columns).max(axis=0) if from_zero else np.ptp(columns, axis=0)
     return columns[:, spans > 0] / spans[spans > 0]
 
 
@@ -199,20 +236,3 @@ def _with_sides_first(sides: Floats, design: Design) -> LinearModel:
         if (size := np.linalg.norm(rest)) > 1e-7 * np.linalg.norm(columns[:, at]):
             basis, kept[at] = np.column_stack([basis, rest / size]), True
     return LinearModel.of(columns[:, kept], design.batches, design.against_zero)
-
-
-def _clustered(values: Floats) -> Design:
-    """Groups of like samples, by k-means on the principal components that stand out."""
-    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
-    centred -= centred.mean(axis=1, keepdims=True)
-    axes, variances = principal_axes(centred, _MOST_CLUSTERS - 1)
-    noise = np.median(variances[min(1, len(variances) - 1) : max(len(values) - 1, 2)])
-    count = max(int(np.sum(variances[: axes.shape[1]] > 2 * noise)), 1)
-    scores = axes[:, :count] * np.sqrt(variances[:count])
-    centres = scores[[np.argmax(np.sum(scores**2, axis=1))]]
-    for _ in range(count):  # Each further start is the sample farthest from those before.
-        centres = np.vstack([centres, scores[np.argmax(cdist(scores, centres).min(axis=1))]])
-    for _ in range(_K_MEANS_STEPS):
-        groups = np.unique(cdist(scores, centres).argmin(axis=1), return_inverse=True)[1]
-        centres = indicators(groups).T @ scores / np.bincount(groups)[:, None]
-    return Design(groups=groups, matrix=indicators(groups))
