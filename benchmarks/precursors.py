@@ -120,7 +120,7 @@ def designs() -> Iterator[tuple[str, pd.DataFrame, dict[str, Any], dict[str, Any
     small, large = two(12, 3), two(15, 15)
     twice = 1 + small["group"].to_numpy()
     yield "3 + 3", two(3, 3), {}, {}
-    yield "3 + 3, half the precursors missing", two(3, 3), {"limit": 20}, {}
+    yield "3 + 3, with a limit that loses far more precursors", two(3, 3), {"limit": 20}, {}
     yield "12 + 3, the three twice as varied", small, {"biology": twice}, {}
     yield "12 + 3, the three measured with twice the noise", small, {"noise": twice}, {}
     yield "15 + 15, one loaded three times as high", large, {"loading": 1.6 * large["group"]}, {}
