@@ -27,6 +27,13 @@ def read_rolled_up(
     adata, said, key = read_and_describe(path, replace(options, roll_up=True), sample_sheet, name)
     if not key:
         return adata, said
+    for field in ("Fraction", "R.Fraction"):
+        if field in adata.obs and adata.obs[field].nunique() > 1:
+            raise ValueError(
+                f"The runs are fractions, by their {field!r}, and a protein's values in those "
+                "would count as replicates. Merge each sample's fractions first, or pass "
+                f"{option('roll_up', False)} to take the report as it is."
+            )
     if PRECURSOR in adata.var:  # One that is listed under two proteins is still one of its peptide.
         adata._inplace_subset_var(np.asarray(~adata.var.duplicated([PRECURSOR, key])))
     groups = aggregate_features(adata, key, **settings)

@@ -39,7 +39,8 @@
 #'   inform them.
 #' @param key_added The stem of the new assays' names, in place of `eelm`.
 #' @param details Whether to return a list with the bare matrices `values`, `mask`, `sd` and
-#'   `weights` and the `report`, in place of an object like `x`.
+#'   `weights` and the `report`, in place of an object like `x`. After [eelmAggregate()] it also has
+#'   `unshrunk`, the measured values with the fills, which is the matrix to give limma.
 #' @param n_jobs The number of threads. By default one for each core.
 #'
 #' @return An object like `x`; any kind of matrix gives an ordinary one. A matrix or data frame
@@ -94,6 +95,7 @@ as_details <- function(result, outline) {
     matrices <- lapply(result$assays[1:3], with_dimnames, names)
     names(matrices) <- c("values", "mask", "sd")
     report <- result$metadata[[names(result$assays)[1]]]
+    matrices$unshrunk <- if (!is.null(result$unshrunk)) with_dimnames(result$unshrunk, names)
     c(matrices, list(weights = 1 - matrices$mask, report = report))
 }
 

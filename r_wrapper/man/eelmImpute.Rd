@@ -64,7 +64,8 @@ inform them.}
 \item{key_added}{The stem of the new assays' names, in place of \code{eelm}.}
 
 \item{details}{Whether to return a list with the bare matrices \code{values}, \code{mask}, \code{sd} and
-\code{weights} and the \code{report}, in place of an object like \code{x}.}
+\code{weights} and the \code{report}, in place of an object like \code{x}. After \code{\link[=eelmAggregate]{eelmAggregate()}} it also has
+\code{unshrunk}, the measured values with the fills, which is the matrix to give limma.}
 
 \item{n_jobs}{The number of threads. By default one for each core.}
 }

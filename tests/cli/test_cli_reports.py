@@ -209,6 +209,20 @@ def test_a_level_that_is_not_there_lists_those_that_are():
     assert "which has 'precursor', 'protein', 'peptide', 'gene'" in said
 
 
+def test_peptides_that_are_numbered_within_each_protein_are_not_shared(expected):
+    table = rows().assign(ion="NA")
+    table["peptide"] = table.groupby("protein")["id"].transform(lambda ids: ids.factorize()[0])
+    msstats(table, value="Intensity").to_csv("in.csv", index=False)
+    shell(f"test in.csv out.csv {ASKED}")
+    assert_same("out.csv", expected)
+
+
+def test_fractions_are_no_replicates():
+    table = REPORTS["msstats.csv"]()
+    table.assign(Fraction=1 + (table["Run"] > "r3")).to_csv("in.csv", index=False)
+    assert "--no-roll-up" in shell(f"test in.csv out.csv {ASKED}", fails=True)
+
+
 def test_a_model_takes_the_reports_own_quantities():
     name = saved("msstats_fragments.csv")
     shell(f"classify {name} out.csv --samples sheet.csv --label group --cv 2 --features f.csv")

@@ -27,7 +27,7 @@ from .flags import FLAGS, flags, is_true
 from .measures import pick, scale_in_mass_spectrometry
 from .scan import Header
 from .table import Axis, Origin, Table
-from .transitions import set_apart, totals
+from .transitions import identities, set_apart, totals
 from .wide import joined_name, measure_note
 
 # The false discovery rates that DIA-NN and Spectronaut filter at by default: for precursors and
@@ -360,7 +360,7 @@ class Long:
             own = [column for at, column in naming.items() if at != self.proteins]
             precursors = [joined_name([column[row] for column in own]) for row in first]
             if len(set(precursors)) < len(precursors):
-                fields[PRECURSOR] = np.array(precursors, dtype=object)
+                fields[PRECURSOR] = identities(precursors, matrix)
         return matrix, Axis([names[row] for row in first], fields), precursor
 
     def _matrix(

@@ -43,3 +43,16 @@ def set_apart(features: Axis, labels: Sequence[str], keys: Sequence[str]) -> Non
             [name if name is None or x.lower() in _LIGHT else f"{name}_{x}" for name, x in pairs],
             dtype=object,
         )
+
+
+def identities(names: Sequence[str], values: Floats) -> Ints:
+    """One number for all the listings of a precursor, whose name lacks its protein here.
+
+    Where most names recur, they may only count each protein's peptides, so the values must agree.
+    """
+    codes = np.unique(names, return_inverse=True)[1]
+    if 2 * (codes.max() + 1) > len(codes):
+        return codes
+    return np.unique(
+        np.column_stack([codes, np.nan_to_num(values.T)]), axis=0, return_inverse=True
+    )[1].ravel()

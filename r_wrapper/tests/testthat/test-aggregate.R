@@ -36,6 +36,7 @@ test_that("Bioconductor objects give Python's numbers, also after a fill", {
 test_that("limma sees the measured values of a filled ExpressionSet, and no others", {
     filled <- eelmImpute(proteins)
     expect_false(anyNA(exprs(filled)))
+    expect_identical(eelmImpute(proteins, details = TRUE)$unshrunk, exprs(filled))
     design <- stats::model.matrix(~ small$lineage)
     fit <- function(x) unclass(limma::lmFit(x, design))[c("coefficients", "sigma")]
     expect_equal(fit(filled), fit(exprs(proteins)), ignore_attr = TRUE)
