@@ -10,7 +10,7 @@ study_of <- function(x, assay, mask_var = NULL, with_text = FALSE, with_all = FA
     is_needed <- function(column) is.logical(column) || (with_text && is_text(column))
     cited <- if (is.character(mask_var)) mask_var
     if (!with_all && all(cited %in% names(features))) { # Otherwise the error lists them all.
-        cited <- c(cited, grep("_n_filled$", names(features), value = TRUE))
+        cited <- c(cited, grep("_n_filled$|^eelm_shrunk$", names(features), value = TRUE))
         features <- features[names(features) %in% cited | vapply(features, is_needed, NA)]
     }
     samples <- sample_table(x)

@@ -56,6 +56,11 @@ test_that("a matrix and a data frame carry their errors", {
     }
 })
 
+test_that("a filled table that Python wrote is not tested", {
+    table <- data.frame(eelm_shrunk = "True", truth)
+    expect_error(pvalues(table), "rolled up and then filled")
+})
+
 test_that("the errors follow a renaming, a subset and normalising, or the functions stop", {
     x <- eelmAggregate(exprs(precursors), protein)
     colnames(x) <- paste0("run", 1:40)
