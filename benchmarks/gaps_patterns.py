@@ -66,19 +66,26 @@ def score(truth: np.ndarray, lost: np.ndarray) -> dict[str, float]:
     error = (default["eelm"] - truth)[lost]
     return {
         "error": np.linalg.norm(error) / min(np.linalg.norm((y - truth)[lost]) for y in plain),
+        "bias": error.mean() / np.mean((random["eelm"] - truth)[lost]),
         "90% cover": np.mean(np.abs(error) <= 1.645 * default["eelm_sd"][lost]),
     }
+
+
+def matrices(data: Path, sets: dict[str, tuple[int, int]]) -> Iterator[tuple[str, np.ndarray]]:
+    for name, (n, m) in sets.items():
+        x = load(data, name, complete=False).X[:n]
+        yield Path(name).name[:10], x[:, np.isfinite(x).all(axis=0)][:, :m]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for title, sets in (("design", DESIGN), ("fresh", FRESH)):
-        rows = {}
-        for name, (n, m) in sets.items():
-            x = load(Path(sys.argv[1]), name, complete=False).X[:n]
-            for pattern, *case in losses(x[:, np.isfinite(x).all(axis=0)][:, :m]):
-                rows[pattern, Path(name).name[:10]] = score(*case)
-        table = pd.DataFrame(rows).T
+        rows = {
+            (pattern, name): score(*case)
+            for name, x in matrices(Path(sys.argv[1]), sets)
+            for pattern, *case in losses(x)
+        }
+        table = pd.DataFrame(rows).T.drop(columns="bias")
         outside = np.sum(~table["90% cover"].between(0.8, 0.97))
         print(title, table.unstack().round(2).to_string(), sep="\n")
         print(

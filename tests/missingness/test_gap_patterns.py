@@ -243,3 +243,37 @@ def test_the_controls_of_a_strong_pull_down_are_filled_near_their_values():
     bias, coverage = bias_and_coverage(truth, truth + rng.logistic(0, 0.4, truth.shape) < 19)
     assert abs(bias) < 1
     assert coverage > 0.85
+
+
+def test_a_minority_of_controls_far_below_the_baits_is_filled_near_its_values():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(22, 2, 3000) + rng.normal(0, 0.2, (11, 3000))
+    truth[:4] -= (rng.random(3000) < 0.98) * rng.uniform(3, 5, 3000)
+    bias, coverage = bias_and_coverage(truth, truth + rng.logistic(0, 0.4, truth.shape) < 18)
+    assert abs(bias) < 0.2
+    assert coverage > 0.85
+
+
+def test_a_soft_limit_on_an_array_s_background_is_not_overdone():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(0, 2, 3000) + rng.normal(0, 1, (20, 3000))
+    truth = 8 + np.logaddexp2(signal, rng.normal(0, 0.1, signal.shape))
+    lost = truth + rng.logistic(0, 0.5, truth.shape) < np.quantile(truth, 0.2)
+    x = np.where(lost, np.nan, truth)
+    uncorrected = np.mean((filled(x, missingness="random") - truth)[lost])
+    assert abs(bias_and_coverage(truth, lost)[0]) < 0.3 * uncorrected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_plexes_that_drop_abundant_features_too_are_not_taken_as_switched_off(seed):
+    rng = np.random.default_rng(seed)
+    truth = np.sort(rng.normal(22, 2, 3000)) + rng.normal(0, 0.2, (12, 3000))
+    lost = (rng.random((4, 3000)) < np.linspace(0.2, 0.1, 3000))[np.arange(12) % 4]
+    truth, lost = truth[:, ~lost.all(axis=0)], lost[:, ~lost.all(axis=0)]
+    x = np.where(lost, np.nan, truth)
+    assert rmse(truth, filled(x), lost) < 1.1 * rmse(truth, filled(x, missingness="random"), lost)
+
+
+def test_the_error_bars_allow_for_plexes_where_a_limit_leaves_them_in_doubt():
+    dropped = by_chance(TRUTH[:4], 0.1)[np.arange(16) % 4]
+    assert bias_and_coverage(TRUTH, dropped | below_limit(TRUTH, 0.1, 0.3), dropped)[1] > 0.85

@@ -81,7 +81,8 @@ def never_detected(censoring: Censoring, n_samples: int, cells: Estimates) -> Es
     level = nothing + _variance(cells, units.sd).astype(np.float32)
     noise = nothing + model.factors.expected_noise(data.mean)
     priors = Prior(*np.array([nothing, level, n_samples * level, noise])[:, None])
-    usual = censoring.for_usual_samples(n_samples)
+    # How near the limit the other gaps lie says nothing of a contaminant.
+    usual = replace(censoring.for_usual_samples(n_samples), depth=None, gain=1)
     shift, variance = usual.shifts(data, priors, nothing[:1], nothing)
     return _averaged(cells, shift[0], variance[0], units.sd, np.array(model.chance_of_censoring))
 

@@ -229,7 +229,7 @@ class Job:
         offsets, usual = self.roles.offsets[self.samples], self.roles.usual_deviation
         levelled = remove_offsets(values, offsets, usual) if offsets.any() else None
         hide_typos(values, self.typo_distance)
-        return values, Conversion(signed, levelled)
+        return values, Conversion(signed, levelled, offsets)
 
     def _ranks(self, positions: Ints) -> Ints:
         """Places among the fit's features, so that masking a feature is like dropping it."""
@@ -262,7 +262,7 @@ class Job:
             pool_trend = np.zeros(values.shape, np.float32)
             pool_trend[targets] = trend
         pending = workers.outer_and_inner(values.size)[0].meanwhile(
-            lambda: self.censoring(values, self.samples)
+            lambda: self.censoring(conversion.with_offsets(values), self.samples)
         )
         ensemble, predictors = Ensemble.fit(
             values, ranks, held_out, pool_trend, self.options, workers
@@ -296,6 +296,13 @@ class Conversion:
 
     signed: Bools | None  # Left as it is among logs, for it has negative values.
     levelled: Bools | None  # The samples' offsets were taken off it.
+    offsets: Floats  # Per sample.
+
+    def with_offsets(self, values: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """A detection limit acts on the values as they were measured, however far off a sample."""
+        if self.levelled is None:
+            return values
+        return values + np.outer(self.levelled[rows], self.offsets).astype(values.dtype)
 
 
 @dataclass(frozen=True)
@@ -313,8 +320,6 @@ class FittedGroup:
         """The gaps of the group's targets. `raw` is the pool that it was fitted to."""
         job, cells = self.job, self._estimate(workers, progress)
         cells = replace(cells, samples=job.samples[cells.samples])
-        if (levelled := self.conversion.levelled) is not None:
-            cells.mean[:] += levelled[cells.rows] * job.roles.offsets[cells.samples]
         fills = self._finished(raw, cells)
         if not job.roles.left_out.any():
             return fills
@@ -353,6 +358,7 @@ class FittedGroup:
     def _estimate(self, workers: Workers, progress: Progress | None) -> Estimates:
         """In the training samples."""
         ensemble, pool, worth = self.ensemble, self.ensemble.pool, len(self.group.targets)
+        conversion = self.conversion
         targets = self.group.targets[pool.n_values[self.group.targets] < pool.n_samples]
         outer, inner = workers.outer_and_inner(
             len(targets) * pool.n_samples * self.job.options.effort
@@ -362,9 +368,12 @@ class FittedGroup:
             part = pool[targets[some]]
             query = Query(part, targets[some], part.gaps, workers=inner)
             cells = ensemble.estimate(self.predictors, query, query.at_cells(part.z))
+            if (levelled := conversion.levelled) is not None:
+                cells.mean[:] += levelled[cells.rows] * conversion.offsets[cells.samples]
             if self.missingness is None or not len(part):
                 return cells
-            block = Block(part.values(), *query.cells, part.constant, part.fallback)
+            values = conversion.with_offsets(part.values(), targets[some])
+            block = Block(values, *query.cells, part.constant, part.fallback)
             return shifted_cells(self.missingness, block, cells, inner)
 
         return Estimates.joined(outer.map(run, ensemble.blocks(len(targets)), progress, worth))
@@ -392,9 +401,8 @@ class FittedGroup:
         has them below the limit. Only a curve of the sample's own can tell these apart.
         """
         job, pool = self.job, self.ensemble.pool
-        values = np.hstack(
-            [pool.values(), _forward(raw[:, job.blanks], job.value_type, self.conversion.signed)]
-        )
+        blanks = _forward(raw[:, job.blanks], job.value_type, self.conversion.signed)
+        values = np.hstack([self.conversion.with_offsets(pool.values()), blanks])
         if not (model := job.censoring(values, np.append(job.samples, job.blanks))):
             return cells
         columns = np.zeros(raw.shape[1], int)

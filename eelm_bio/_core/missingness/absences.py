@@ -7,11 +7,13 @@ import numpy as np
 from scipy.special import expit
 
 from eelm_bio._core.arrays import Bools, Floats
+from eelm_bio._core.qc import have_few_values
 
 from .curve import Curve, block_directions
 from .factors import Measured, Units
 from .kernels import LOGISTIC_VARIANCE
 
+_AGREEMENT = 0.5  # The mean correlation of the gaps in samples with few values that make a block.
 _THINNINGS = 0.4, 0.8  # Dropouts are 1 - one of these as dense at the top as on average.
 # The sd of a value that is switched off, in sds of the features' means. Features that hardly differ
 # are no sign of a short fall, so it is at least the second, in the usual feature's sds.
@@ -37,8 +39,10 @@ class Absences:
         order = np.argsort(-data.mean)
         rank = np.empty(len(order))  # From 0 at the top to 1 at the median.
         rank[order] = 2 * (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
-        weights = weights * (rank < 1)
-        blocks = block_directions(data, weights, np.vecdot(curve.blocks, curve.blocks) > 0)
+        every_weight, weights = weights, weights * (rank < 1)
+        blanks = data.seen[have_few_values(data.seen @ weights)]
+        used = (np.vecdot(curve.blocks, curve.blocks) > 0) | _agree(blanks, weights)
+        blocks = block_directions(data, weights, used)
         axes = blocks / np.linalg.norm(blocks, axis=0)
         whole, spared = cls(axes).found(data)
         absent = whole.any(axis=0) * weights
@@ -49,7 +53,11 @@ class Absences:
         otherwise_complete = (absent > 0) & (whole == data.gaps).all(axis=0)
         thinning = 1 + np.outer(_THINNINGS, 2 * rank[otherwise_complete] - 1)
         log_odds = np.logaddexp.reduce(np.log(thinning).sum(axis=1)) - np.log(len(_THINNINGS))
-        at_the_top = float(expit(-log_odds))
+        # Some plexes lose as many at the top. But then all do, while controls alone lack theirs.
+        # And a limit leaves many gaps that make up no block, where a plex leaves few.
+        by_all = float((whole @ weights).min())
+        odds = by_all / (float(np.mean((data.gaps & ~whole) @ every_weight)) + 1e-9)
+        at_the_top = float(expit(-np.logaddexp(log_odds, np.log(odds + 1e-9))))
         if all_low:
             return cls(axes, strict * curve.has_one_limit)
         unexplained = curve.block_sd**2 / (curve.block_sd**2 + LOGISTIC_VARIANCE)
@@ -69,8 +77,8 @@ class Absences:
         """The curve's `shift` and `variance`, averaged with the two other explanations.
 
         Switched off, a gap lies a usual feature's sd below the lowest values, or where the curve
-        puts it if that is lower, give or take half of the drop. Nothing tells how much further it
-        may be. Both arrays are changed in place.
+        puts it if that is lower. Nothing tells how much further it may be. As far as no other
+        feature shows such a fall, it is likely to be further yet. Both arrays change in place.
         """
         if not self.off and not self.unmeasured:
             return shift, variance
@@ -79,10 +87,22 @@ class Absences:
         whole, by_curve = whole[:, some], shift[:, some]
         drop = (np.maximum(data.mean[some] + predicted[:, some] - units.lowest, 0) + 1) * whole
         unmeasured = np.float32(self.unmeasured) * (by_curve > -drop).any(axis=0, where=whole)
+        unexplained = np.clip(1 + by_curve / np.maximum(drop, 1), 0, 1) * whole
+        further = max(_OFF_SD * units.sd_of_means, _LEAST_OFF_SD) * (whole + unexplained / 2)
         drop, off = np.maximum(drop, -by_curve * whole), np.float32(self.off)
+        spread = drop**2 / 4 + further**2
+        drop += off * further * unexplained / 3
         mean = (1 - off - unmeasured) * by_curve - off * drop
-        further = max(_OFF_SD * units.sd_of_means, _LEAST_OFF_SD) ** 2 * whole
-        squares = (1 - off - unmeasured) * by_curve**2 + off * (1.25 * drop**2 + further)
+        squares = (1 - off - unmeasured) * by_curve**2 + off * (drop**2 + spread)
         shift[:, some] = mean
         variance[:, some] += np.maximum(squares - mean**2, 0)
         return shift, variance
+
+
+def _agree(seen: Floats, weights: Floats) -> bool:
+    """Clean controls keep the same few features, while failed runs keep any."""
+    if len(seen) < 2:
+        return False
+    centred = (seen - (seen @ weights / (weights.sum() + 1e-9))[:, None]) * np.sqrt(weights)
+    own = np.vdot(centred, centred)
+    return bool(np.sum(centred.sum(axis=0) ** 2) - own > _AGREEMENT * (len(seen) - 1) * own)

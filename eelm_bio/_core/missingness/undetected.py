@@ -19,7 +19,11 @@ from .factors import Measured, Prior
 from .kernels import LOGISTIC_VARIANCE, gap_log_likelihoods, gap_shifts
 from .kinds import Kinds, normalised, telling_features
 from .model import NEGLIGIBLE, Missingness, Survey
+from .tilt import tilt
 
+# Between these weights of a cell's own noise in its detection, `tilt` comes to have a say.
+_CHECKED_WEIGHTS = 0.6, 0.8
+_GAIN_SD, _LEAST_GAIN = 0.4, 0.25  # Trial. The latter is for the variance.
 _NODE_STRIDE = 2  # Half of the nodes do, since a fill sums over the kinds of features too.
 
 
@@ -47,6 +51,7 @@ class Censoring:
     absences: Absences
     depth: float | None  # How far below a sharp limit a gap may lie.
     unpicked: float  # How often a named batch lacks a feature, whatever its values.
+    gain: float = 1  # On the shifts, for values that are not distributed as the model has them.
 
     @classmethod
     def of(cls, survey: Survey, *, all_low: bool) -> Self:
@@ -61,13 +66,30 @@ class Censoring:
         def gap_likelihood(prior: Prior) -> Floats:
             return gap_log_likelihoods(terms, some, prior)
 
-        return cls(
+        found = cls(
             model,
             Kinds.fit(model.factors, some, some_weights, gap_likelihood),
             Absences.of(wider, wider_weights, curve, all_low=all_low),
             _greatest_depth(curve, data, weights) if survey.evidence.is_sharp(curve) else None,
             0 if batches is None else _unpicked_share(curve, data, weights, prior, batches),
         )
+        return found._checked(wider, wider_weights)
+
+    def _checked(self, data: Measured, weights: Floats) -> Self:
+        """With the gain that takes the gaps' mean toward that of `tilt`, as far as that is sure."""
+        curve = self.model.curve
+        say = np.interp(curve.noise_weight, _CHECKED_WEIGHTS, (0, 1)) * curve.has_one_limit
+        if not say or not (check := tilt(data, weights)) or not check.fit:
+            return self
+        found = self.kinds.explain(data)
+        predicted = np.einsum("kj,kij->ij", normalised(found.log_weights), found.cells.deviation)
+        shift = np.vdot(
+            check.cells, self.shifts(data, found.cells, found.log_weights, predicted)[0]
+        )
+        wanted = check.mean - np.vdot(check.cells, data.mean + predicted)
+        doubt = (_GAIN_SD * shift) ** 2
+        step = _GAIN_SD**2 * shift * (wanted - shift) / (doubt + check.error**2 + 1e-12)
+        return replace(self, gain=max(1 + float(say * check.fit * step), 0))
 
     def shifts(
         self,
@@ -96,6 +118,7 @@ class Censoring:
         found = shift * data.gaps, variance
         if self.depth is not None:
             found = _kept_above(self.depth, curve, data, predicted, *found)
+        found = self.gain * found[0], max(self.gain, _LEAST_GAIN) * found[1]
         return self.absences.averaged(data, predicted, units, *found)
 
     def chance_below_limit(self, data: Measured, batches: Ints) -> Floats:
