@@ -277,3 +277,19 @@ def test_plexes_that_drop_abundant_features_too_are_not_taken_as_switched_off(se
 def test_the_error_bars_allow_for_plexes_where_a_limit_leaves_them_in_doubt():
     dropped = by_chance(TRUTH[:4], 0.1)[np.arange(16) % 4]
     assert bias_and_coverage(TRUTH, dropped | below_limit(TRUTH, 0.1, 0.3), dropped)[1] > 0.85
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("n_samples", [6, 20])
+def test_unequal_loading_does_not_turn_the_limit_over(n_samples, sign):
+    rng = np.random.default_rng(1)
+    truth = rng.normal(20, 2, 2000) + rng.normal(0, 0.3, (n_samples, 2000))
+    truth += rng.normal(0, 0.3, (n_samples, 1))
+    lost = truth + rng.logistic(0, 0.8, truth.shape) < 16.5
+    assert abs(bias_and_coverage(20 + sign * (truth - 20), lost)[0]) < 0.1
+
+
+def test_the_limit_of_a_dozen_assays_is_found():
+    rng = np.random.default_rng(0)
+    cycles = np.r_[np.linspace(20, 30, 9), 33, 34, 35] + rng.normal(0, 1, (100, 12))
+    assert imputed(np.where(cycles > 35, np.nan, cycles)).uns["eelm"]["censoring_slope"] < 0

@@ -24,7 +24,7 @@ _WITHIN_OVER_BETWEEN = (1.0, 8.0)
 # Per sd of the features' means and of the noise, that between was at least 0.7 of that within.
 _OWN_LIMITS_SHARE = 0.25  # Where each feature has its own limit, it is 0.
 _SHARPEST_OWN_LIMIT = 0.2  # The least softness, as a share of that of the evidence.
-_FEWEST_TO_RANK = 10  # Fewer features are in order by chance too often.
+_FEWEST_TO_RANK = 8  # Fewer features are in order by chance too often.
 _FURTHEST_PREDICTION = 3  # In sds of the noise. A few changed features must not decide the test.
 
 
@@ -70,11 +70,13 @@ class CensoringEvidence:
         )
 
         # A measured cell is predicted without its own value, less the mean of the other values.
-        cells = prediction.cells
+        # The offsets go first: through that mean they would tie a prediction to the other gaps.
+        cells, offsets = prediction.cells, model.offsets[:, None]
+        usual = offsets - model.offsets @ data.seen / n_seen
         leverage = np.minimum(cells.factor_variance / cells.noise, LARGEST_LEVERAGE)
-        left_out = data.deviation * (n_seen / np.maximum(n_seen - 1, 1))
+        left_out = (data.deviation - usual) * (n_seen / np.maximum(n_seen - 1, 1))
         left_out -= (data.deviation - cells.deviation) / (1 - leverage)
-        predicted = np.where(data.gaps, cells.deviation, left_out) - model.offsets[:, None]
+        predicted = np.where(data.gaps, cells.deviation - usual, left_out)
         noise_sd = float(np.sqrt(median(prediction.scores.noise)))
         reach = _FURTHEST_PREDICTION * noise_sd
         predicted = reach * np.tanh(predicted / reach)
@@ -105,6 +107,7 @@ class CensoringEvidence:
 
         A robust score cannot reach four errors unless dozens of features have gaps, which a qPCR
         panel has not. A test for differences can do without that evidence, but a fill cannot.
+        Where MCAR gaps could not have made the slope, two errors of the ranks are enough.
         """
         share = data.gaps.sum(axis=0) / (data.seen + data.gaps).sum(axis=0)
         a, b = (ranks - ranks.mean() for ranks in map(_ranks, (share, data.mean)))
@@ -112,7 +115,9 @@ class CensoringEvidence:
         if r <= 0 or len(a) < _FEWEST_TO_RANK:
             return self
         error = abs(self.between.value) * np.sqrt(max(1 - r * r, 0) / (len(a) - 2)) / r
-        return replace(self, between=Slope(self.between.value, min(self.between.error, error)))
+        if_mcar = 1 / (self.sd_of_means * np.sqrt(data.gaps.sum() * (1 - share.mean())) + 1e-9)
+        error = min(self.between.error, float(np.clip(if_mcar, error / 2, error)))
+        return replace(self, between=Slope(self.between.value, error))
 
     def is_sharp(self, curve: Curve) -> bool:
         """The features' levels alone cannot make a limit that is sharp within a feature's noise."""

@@ -36,7 +36,8 @@ def find_censoring(values: Floats, design: Design, end: str = "auto") -> "Censor
 
     survey, known = surveyed(-1 if end == "high" else 1), end != "auto"
     if_low, if_high = survey.evidence, survey.evidence.turned()
-    if not known and if_high.chance_of_censoring > max(if_low.chance_of_censoring, NEGLIGIBLE):
+    may_be_high = not (known or if_low.between.is_clear)
+    if may_be_high and if_high.chance_of_censoring > max(if_low.chance_of_censoring, NEGLIGIBLE):
         survey = surveyed(-1)
     matters = known or survey.evidence.chance_of_censoring > NEGLIGIBLE
     return Censoring.of(survey, all_low=known) if matters and survey.data.gaps.any() else None
