@@ -1,15 +1,18 @@
 """Where a roll-up keeps what its values rest on."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eelm_bio._core.aggregate.support import Support
-from eelm_bio._core.arrays import Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._runtime.messages import option
 
 from .lookup import dense_matrix
-from .names import N_FEATURES, SE
+from .names import N_FEATURES, ROLL_UP, SE
 
 KEY, FORMAT_VERSION = "aggregate_features", 1
 
@@ -25,6 +28,8 @@ def write_aggregation(
     proteins.layers[SE] = support.se
     proteins.layers[N_FEATURES] = support.n_features.astype(np.int32)
     proteins.var[N_FEATURES] = totals
+    checksum = zlib.crc32(np.sort(proteins.layers[N_FEATURES], axis=None).data)
+    proteins.obsm[ROLL_UP] = np.full((proteins.n_obs, 1), checksum)
     proteins.uns[KEY] = {
         "format_version": FORMAT_VERSION,
         **words,
@@ -56,6 +61,21 @@ def aggregation_step(adata: Any) -> str | None:
         f"{record['n_used']:,} {unit_of(adata)} were rolled up to {record['n_groups']:,} groups "
         f"({record['key']}) {how}" + bool(left_out) * f"; {', '.join(left_out)} were left out" + "."
     )
+
+
+def check_rolled_up_together(adata: Any, samples: Bools | None, batches: pd.Series | None) -> None:
+    """A protein's level is that of the precursors that were seen, so it differs by roll-up."""
+    if ROLL_UP not in adata.obsm:
+        return
+    runs = pd.DataFrame({"batch": 0 if batches is None else batches.to_numpy()}, range(adata.n_obs))
+    runs["roll_up"] = np.asarray(adata.obsm[ROLL_UP])[:, 0]
+    runs = runs if samples is None else runs[samples]
+    if (runs.groupby("batch")["roll_up"].nunique() > 1).any():
+        raise ValueError(
+            "These runs were rolled up separately, so each protein has a level of its own in each "
+            "part. Join the precursors and roll them up together. Or compare within the parts, by "
+            f"naming a column that tells them apart in {option('batch_key')}."
+        )
 
 
 def support_of(adata: Any, measured: Floats) -> Support | None:

@@ -2,6 +2,7 @@
 
 DEFAULT_KEY, VALUES_KEY = "eelm", "eelm_values"
 SE, N_FEATURES = "se", "n_features"  # The layers of a roll-up.
+ROLL_UP = "eelm_roll_up"  # In `obsm`, which `anndata.concat` keeps: which roll-up a run is from.
 # A column of `var`, where precursors are listed under several proteins and named with those.
 PRECURSOR = "eelm_precursor"
 # A layer of a report's precursors: true where the protein group fails its q-values.

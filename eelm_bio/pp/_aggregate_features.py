@@ -11,7 +11,7 @@ from eelm_bio._core.aggregate.scales import aggregated
 from eelm_bio._core.arrays import Bools
 from eelm_bio._report.labels import description_column, symbol_column, texts
 from eelm_bio._slots.aggregation import write_aggregation
-from eelm_bio._slots.filled import imputation_keys
+from eelm_bio._slots.filled import holds_shrunk, imputation_keys
 from eelm_bio._slots.lookup import (
     check_anndata,
     column,
@@ -74,6 +74,8 @@ def aggregate_features(
     ``var``
         The precursors' annotations that are the same throughout each protein, and all its gene
         symbols and descriptions. Contaminants stay flagged.
+    ``obsm["eelm_roll_up"]``
+        A mark by which the test knows runs that were rolled up separately and then joined.
     ``uns["aggregate_features"]``
         The ``key``, the ``scale``, and the numbers of precursors that were used and left out.
 
@@ -87,6 +89,11 @@ def aggregate_features(
     [21.0, 22.0, 20.0]
     """
     check_anndata(adata, "eelmAggregate() in R")
+    if holds_shrunk(adata, layer):
+        raise ValueError(
+            "These values were rolled up and then filled, which draws the measured ones toward "
+            "each other too. Roll up the values from before the fill, and fill last."
+        )
     features = loaded(adata.var)
     labels = column(features, key, "var")
     flagged = _flags(features, labels)

@@ -19,7 +19,7 @@ from eelm_bio._slots.filled import (
     savable_masks,
 )
 from eelm_bio._slots.lookup import check_anndata, dense_matrix, stored_matrix
-from eelm_bio._slots.names import VALUES_KEY, mask_name
+from eelm_bio._slots.names import ROLL_UP, VALUES_KEY, mask_name
 from eelm_bio._worker.assays import Choice, choose_assays, settle_lost_masks
 from eelm_bio._worker.study import as_column
 
@@ -191,6 +191,7 @@ def assemble(adata: AnnData, kind: str, layer: str | None) -> Any:
     notes = json.loads(origin.get("notes", "{}"))
     single_cell = origin.get("about", {}).get("class") == "SingleCellExperiment"
     obsm, varm = with_class_names(adata.obsm, adata.uns), with_class_names(adata.varm, adata.uns)
+    obsm.pop(ROLL_UP, None)  # It is no embedding.
     if kind == "SummarizedExperiment":
         known = notes.get("obsm", {}).get("items", {}) if single_cell else {}
         reduced = [k for k in obsm if k in known or not isinstance(obsm[k], pd.DataFrame)]

@@ -12,7 +12,12 @@ from eelm_bio._core.differential.question import Question, as_names
 from eelm_bio._core.differential.table import answer
 from eelm_bio._report.sample_values import SampleValues
 from eelm_bio._slots import filled
-from eelm_bio._slots.aggregation import aggregation_step, support_of, unit_of
+from eelm_bio._slots.aggregation import (
+    aggregation_step,
+    check_rolled_up_together,
+    support_of,
+    unit_of,
+)
 from eelm_bio._slots.lookup import (
     check_anndata,
     feature_mask,
@@ -84,7 +89,8 @@ def differential_test(
         compared within its values, and a feature absent from a whole batch counts as not measured
         there. By default that of the imputation; `False` for none.
     replicate_key
-        A column of `obs`. Samples that share a value are one biological unit.
+        A column of `obs`. Samples that share a value are one biological unit. By default MSstats'
+        `BioReplicate`, if it shows technical replicates.
     min_effect
         Test for effects larger than this, as limma's `treat` does; 1 is twofold on log2.
     normalize
@@ -162,6 +168,8 @@ def differential_test(
     layer = filled.layer_to_test(adata, layer, key)
     if batch_key is None:
         batch_key = filled.imputation_batch_key(adata, key)
+    samples, use_samples = loaded(adata.obs), sample_mask(adata, mask_obs)
+    check_rolled_up_together(adata, use_samples, samples.get(batch_key))
     question = Question(
         groupby=groupby,
         group=group,
@@ -171,7 +179,7 @@ def differential_test(
         design=design,
         coef=as_names(coef),
         batch_key=str(batch_key) if batch_key else None,
-        replicate_key=replicate_key,
+        replicate_key=_declared_units(samples) if replicate_key is None else replicate_key,
         min_effect=min_effect,
         normalize=normalize,
         group_shift=group_shift,
@@ -179,7 +187,6 @@ def differential_test(
         joint=joint,
     )
     fill_counts = [filled.count_name(each) for each in filled.imputation_keys(adata)]
-    samples, use_samples = loaded(adata.obs), sample_mask(adata, mask_obs)
     reported = feature_mask(adata, mask_var)
     background = reported | unflagged_features(adata)
     values, value_type = measured_values(
@@ -214,6 +221,16 @@ def differential_test(
 
         write_study(report, found, samples, title=title, read=notes)
     return table
+
+
+def _declared_units(samples: pd.DataFrame) -> str | None:
+    """As in MSstats, the runs are the units where a condition has a single subject."""
+    for condition, subject in (("Condition", "BioReplicate"), ("GROUP", "SUBJECT")):
+        if condition in samples and subject in samples:
+            subjects = samples.groupby(condition, observed=True)[subject]
+            if subjects.nunique().between(2, subjects.count() - 1).any():
+                return subject
+    return None
 
 
 def _earlier_steps(adata: AnnData) -> Iterator[str]:

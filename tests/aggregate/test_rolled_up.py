@@ -98,3 +98,67 @@ def test_values_without_an_error_are_refused():
     proteins.X[np.isnan(proteins.X)] = 15
     with pytest.raises(ValueError, match="no standard error"):
         eb.tl.differential_test(proteins, "group")
+
+
+def test_a_second_roll_up_takes_no_shrunken_values():
+    peptides, _ = rolled_up(0, limit=None)
+    peptides.var["gene"] = np.arange(peptides.n_vars) // 2
+    eb.pp.eelm_impute(peptides)
+    with pytest.raises(ValueError, match="before the fill"):
+        eb.pp.aggregate_features(peptides, "gene", layer="eelm")
+    assert eb.pp.aggregate_features(peptides, "gene").n_vars == peptides.var["gene"].nunique()
+
+
+def test_separate_roll_ups_are_compared_only_within_themselves():
+    study = precursor_study(0)
+    parts = [eb.pp.aggregate_features(study[at::2].copy(), "protein") for at in (0, 1)]
+    joined = ad.concat(parts, label="part")
+    with pytest.raises(ValueError, match="rolled up separately"):
+        eb.tl.differential_test(joined, "group")
+    assert (eb.tl.differential_test(joined, "group", batch_key="part")["qvalue"] < 0.05).sum() <= 1
+    whole = eb.pp.aggregate_features(study, "protein")
+    np.testing.assert_array_equal(
+        eb.tl.differential_test(ad.concat([whole[:3], whole[3:]]), "group")["pvalue"],
+        eb.tl.differential_test(whole, "group")["pvalue"],
+    )
+
+
+def test_differences_between_people_are_not_shrunk_as_errors():
+    study, rng = precursor_study(0, sizes=(20, 20), limit=None), np.random.default_rng(1)
+    truth = study.uns["truth"]
+    people = rng.lognormal(0, 0.35, truth.shape[1]) * rng.normal(size=truth.shape)
+    study.X += people[:, truth.columns.get_indexer(study.var["protein"])]
+    proteins = eb.pp.aggregate_features(study, "protein")
+    eb.pp.eelm_impute(proteins)
+
+    def error(values):
+        away = values - (truth + people).to_numpy()
+        away -= away.mean(axis=0)
+        return np.std(away - away.mean(axis=1, keepdims=True))
+
+    assert error(proteins.layers["eelm"]) < error(proteins.X)
+
+
+def test_nothing_is_shrunk_where_each_group_has_one_feature():
+    study = precursor_study(0, n_proteins=60)
+    study.var["itself"] = study.var_names
+    peptides = eb.pp.aggregate_features(study[:, ~np.isnan(study.X).all(axis=0)], "itself")
+    eb.pp.eelm_impute(peptides)
+    seen = ~np.isnan(peptides.X)
+    np.testing.assert_array_equal(peptides.layers["eelm"][seen], peptides.X[seen])
+
+
+@pytest.mark.parametrize(
+    ("subjects", "key"),
+    [("aabbccdd", "BioReplicate"), ("abcdabcd", None), ("aaaabbbb", None)],
+    ids=["technical replicates", "one run each", "single subjects"],
+)
+def test_msstats_subjects_are_the_units(subjects, key):
+    proteins, _ = rolled_up(0)
+    expected = proteins.copy()
+    proteins.obs["Condition"] = proteins.obs["group"]
+    proteins.obs["BioReplicate"] = expected.obs["BioReplicate"] = list(subjects)
+    np.testing.assert_array_equal(
+        eb.tl.differential_test(proteins, "group")["pvalue"],
+        eb.tl.differential_test(expected, "group", replicate_key=key)["pvalue"],
+    )

@@ -2,11 +2,8 @@
 
 This is multivariate adaptive shrinkage (Urbut et al. 2019), over the runs and with no labels. A
 protein's true values are its mean, plus the patterns that many proteins follow, plus a part of its
-own. The sizes of those two parts come from a mixture that is fitted to all proteins, and so does a
-factor on the errors, since a few proteins are measured far worse than their precursors suggest.
+own. The sizes of those two parts come from a mixture that is fitted to all proteins.
 """
-
-from itertools import product
 
 import numpy as np
 from scipy.special import softmax
@@ -15,9 +12,9 @@ from eelm_bio._core.arrays import Bools, Floats, Ints, median, row_medians
 from eelm_bio._core.order import content_order
 from eelm_bio._runtime.threads import Workers, blocks
 
-# The sds of a protein's two parts, over the median standard error; and the factors on its errors.
-_SHARED_SDS, _OWN_SDS = np.array([0, 0.5, 1, 2, 4, 8, 16]), np.array([0.1, 0.5, 1, 2, 4, 8, 32])
-_ERROR_FACTORS = (1, 4, 16)
+# The sds of a protein's two parts, over the median standard error.
+_SHARED_SDS = np.array([0, 0.5, 1, 2, 4, 8, 16, 64])
+_OWN_SDS = np.array([0.1, 0.35, 0.7, 1, 1.4, 2, 2.8, 4, 5.6, 8, 16, 32, 128])
 _MOST_PATTERNS, _FITTED_PROTEINS, _EM_STEPS = 6, 3000, 100
 _BLOCK_CELLS = 2**15
 _NEGLIGIBLE = 1e-4
@@ -28,7 +25,8 @@ def denoised(
 ) -> tuple[Floats, Floats]:
     """The posterior means and sds. Matrices are runs by proteins, on a scale where errors add.
 
-    `sd` is the standard error of a `measured` cell, and else the fill's.
+    `sd` is the standard error of a `measured` cell, and else the fill's. A fill informs the others,
+    but is a posterior mean already: to use its new one would undo what its gap says.
     """
     loadings = row_medians(values - values.mean(axis=0))[:, None]
     means, unit = np.mean(values - loadings, axis=0), max(median(sd[measured]), 1e-9)
@@ -37,9 +35,7 @@ def denoised(
     patterns = _patterns(deviations[:, fitted], variances[:, fitted])
 
     def mixture(proteins: Ints | slice) -> _Mixture:
-        return _Mixture(
-            deviations.T[proteins], variances.T[proteins], measured.T[proteins], patterns
-        )
+        return _Mixture(deviations.T[proteins], variances.T[proteins], patterns)
 
     size = max(_BLOCK_CELLS // (len(values) + _MOST_PATTERNS**2), 1)
     parts = workers.map(
@@ -53,8 +49,7 @@ def denoised(
 
     parts = workers.map(lambda some: mixture(some).posterior(shares), blocks(len(means), size))
     moved, spread = np.concatenate(parts, axis=-1)
-    # A fill is an estimate already, and no further evidence that would narrow its interval.
-    return values + unit * moved, np.where(measured, unit * spread, np.hypot(sd, unit * moved))
+    return values + unit * moved, unit * spread
 
 
 def _patterns(deviations: Floats, variances: Floats) -> Floats:
@@ -72,21 +67,15 @@ class _Mixture:
     protein's mean is free, and is projected out.
     """
 
-    def __init__(
-        self, deviations: Floats, variances: Floats, measured: Bools, patterns: Floats
-    ) -> None:
-        self.deviations, self.patterns = deviations, patterns
+    def __init__(self, deviations: Floats, variances: Floats, patterns: Floats) -> None:
+        self.deviations, self.variances, self.patterns = deviations, variances, patterns
         self.products = (patterns[:, :, None] * patterns[:, None]).reshape(len(patterns), -1)
-        self.diagonals = []
-        for factor, own in product(_ERROR_FACTORS, _OWN_SDS):
-            errors = np.where(measured, factor * variances, variances)
-            weights = 1 / (errors + own**2)
-            self.diagonals.append((errors, weights, *self._projected(weights)))
+        self.diagonals = [self._projected(1 / (variances + own**2)) for own in _OWN_SDS]
 
     def log_likelihoods(self) -> Floats:
         """Kinds by proteins."""
         rows = []
-        for _, weights, total, _, centred, sizes, _, scores in self.diagonals:
+        for weights, total, _, centred, sizes, _, scores in self.diagonals:
             rest = np.log(weights).sum(axis=1) - np.log(total) - np.sum(weights * centred**2, 1)
             shared = _SHARED_SDS[:, None, None] ** 2
             gain = shared * scores**2 / (1 + shared * sizes) - np.log1p(shared * sizes)
@@ -100,7 +89,8 @@ class _Mixture:
         moved, squares = np.zeros((2, *self.deviations.shape))
         for diagonal, chance in zip(self.diagonals, by_diagonal, strict=True):
             some = np.flatnonzero(chance.sum(axis=0) > _NEGLIGIBLE)
-            error, weights, total, mean, centred, sizes, axes, scores = (x[some] for x in diagonal)
+            weights, total, mean, centred, sizes, axes, scores = (x[some] for x in diagonal)
+            error = self.variances[some]
             share, along = error * weights, (self.patterns - mean[:, None]) @ axes
             # The last axis is for the sizes of the shared part.
             spread = _SHARED_SDS**2 / (1 + _SHARED_SDS**2 * sizes[..., None])
@@ -113,8 +103,8 @@ class _Mixture:
         return np.array([moved.T, np.sqrt(np.maximum(squares - moved**2, 0)).T])
 
     def _projected(self, weights: Floats) -> tuple[Floats, ...]:
-        """The total weight; the patterns' means; the deviations less theirs; and the patterns'
-        information as eigenvalues and axes, with the deviations' scores on those."""
+        """The weights and their total; the patterns' means; the deviations less theirs; and the
+        patterns' information as eigenvalues and axes, with the deviations' scores on those."""
         deviations, rank = self.deviations, self.patterns.shape[1]
         total = weights.sum(axis=1)
         mean = weights @ self.patterns / total[:, None]
@@ -123,4 +113,4 @@ class _Mixture:
         information -= total[:, None, None] * mean[:, :, None] * mean[:, None]
         sizes, axes = np.linalg.eigh(information)
         scores = np.einsum("jp,jpq->jq", (weights * centred) @ self.patterns, axes)
-        return total, mean, centred, np.maximum(sizes, 0), axes, scores
+        return weights, total, mean, centred, np.maximum(sizes, 0), axes, scores

@@ -1,4 +1,4 @@
-"""The last step in filling rolled-up values: every cell is weighed by its error."""
+"""The last step in filling rolled-up values: each measured cell is weighed by its error."""
 
 from dataclasses import replace
 
@@ -27,7 +27,8 @@ def with_errors(
     proteins = np.isfinite(logs[runs]).all(axis=0) & request.used(slice(0, logs.shape[1]))
     proteins &= ~result.filled[runs].all(axis=0)
     too_few = runs.sum() < _FEWEST_RUNS or proteins.sum() < _FEWEST_PROTEINS
-    if too_few or value_type.scale not in ("linear", "log"):
+    # Where no two precursors meet, the errors are the whole scatter, and would erase it.
+    if too_few or support.n_features.max() <= 1 or value_type.scale not in ("linear", "log"):
         return result
     cells = np.ix_(runs, proteins)
     values, sd, measured = result.values.copy(), result.sd.copy(), ~result.filled[cells]
@@ -35,9 +36,8 @@ def with_errors(
     errors = np.where(measured, se, scale.sd_forward(values[cells], sd[cells]))
     with Workers(n_jobs) as workers:
         logs, errors = denoised(logs[cells], errors, measured, workers)
-    shrunk = scale.backward(logs)
-    values[cells] = np.where(measured, shrunk, np.clip(shrunk, *result.report["bounds"]))
-    sd[cells] = scale.sd_backward(values[cells], errors)
+    values[cells] = np.where(measured, scale.backward(logs), values[cells])
+    sd[cells] = np.where(measured, scale.sd_backward(values[cells], errors), sd[cells])
     report = result.report | {"n_shrunk": int(measured.sum())}
     return replace(result, values=values, sd=sd, report=report)
 

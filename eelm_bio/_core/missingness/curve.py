@@ -28,6 +28,7 @@ _MEAN_BINS = 32
 _MOST_STEPS, _SETTLED = 12, 12.0  # The latter is twice the gain in log likelihood still expected.
 _HARM = 200  # A loss of log likelihood that its approximations cannot explain.
 _MOST_BLOCKS = 24
+_FEATURES_FOR_OWN_LIMITS = 100
 _LEAST_NOISE = 1e-3  # Where all gaps come in blocks, the other eigenvalues are rounding errors.
 
 
@@ -119,6 +120,8 @@ def _starts(
     values = np.sort(np.where(data.seen, data.mean + data.deviation, np.inf), axis=1)
     counts, samples = data.seen.sum(axis=1).astype(int), np.arange(len(values))
     edges, limits, medians = np.nan_to_num(values[samples, counts // np.c_[[300, 32, 2]]], posinf=0)
+    if (say := _own_say(data)) < 1:
+        edges, limits = (x.min() + say * (x - x.min()) for x in (edges, limits))
     highest = weights * (data.mean >= np.minimum(medians, np.quantile(data.mean, 0.95))[:, None])
     at_the_top = (np.vecdot(data.gaps, highest) + 0.1) / (np.vecdot(counted, highest) + 1)
     rates = (data.gaps @ weights + 0.5) / (counted @ weights + 1)
@@ -143,6 +146,11 @@ def _starts(
     steep = _SHARP / noise_sd
     sharp = replace(soft, intercepts=2 - steep * edges, slope=steep, mean_slope=steep)
     return [soft, replace(sharp, chance=lowest_chance if all_low else at_the_top)]
+
+
+def _own_say(data: Measured) -> float:
+    """In a small panel, a sample's lowest value says little of its limit, so all share one."""
+    return min(len(data.mean) / _FEATURES_FOR_OWN_LIMITS, 1)
 
 
 def _grid_search(data: Measured, weights: Floats, chance: float) -> tuple[float, float, float]:
@@ -270,7 +278,11 @@ def _step(
     mean_slope = float(size * (curve.mean_slope + step[0]))
     slope = mean_slope = max(mean_slope, _LEAST_SLOPE) if one_limit else mean_slope
     unit = max(curve.slope * noise_sd, 1)
-    intercepts = curve.intercepts + step[1] + _sample_steps(slopes, 0, curve.intercepts, unit)
+    intercepts = (
+        curve.intercepts
+        + step[1]
+        + _sample_steps(slopes, 0, curve.intercepts, unit * _own_say(data))
+    )
     chance = curve.chance
     if one_limit:  # Otherwise the MCAR rate cannot be told from a soft curve.
         odds = logit(chance) + step[4] + _sample_steps(slopes, 1, logit(chance), 1)
