@@ -133,3 +133,18 @@ def test_progress_runs_to_its_end(monkeypatch, options):
     eb.tl.differential_test(study(groups="abc")[0], "arm", **options)
     assert len(done) > 5
     assert sum(done) == pytest.approx(totals[-1])
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_effects_stay_bounded_where_crossed_factors_leave_the_gaps_little_to_compare(seed):
+    rng = np.random.default_rng(seed)
+    obs = pd.DataFrame({"group": np.repeat(list("abcdef"), 12)}).rename(index=str)
+    obs["subject"] = np.concatenate([rng.permutation(18)[:12] for _ in range(6)]).astype(str)
+    obs["batch"], obs["site"] = rng.permutation(72) % 5, rng.choice(["north", "south"], 72)
+    x = rng.normal(22, 2, 1000) + rng.normal(0, 0.3, (72, 1000))
+    dropped = (rng.random((5, 1000)) < 0.2)[obs["batch"]]
+    x[dropped | (x + rng.logistic(0, 0.5, x.shape) < 20)] = np.nan
+    table = eb.tl.differential_test(
+        AnnData(x, obs), "group", batch_key="batch", covariates=["subject", "site"]
+    )
+    assert table["effect"][table["n_group"] + table["n_reference"] > 12].abs().max() < 5

@@ -64,6 +64,7 @@ class GapEvidence:
 
         most = np.maximum(np.abs(tested) @ np.minimum(fitted, 1 - fitted), np.abs(surplus))
         informative = (model.in_batch @ tested**2) @ (model.in_batch @ found > 0)
+        informative = np.maximum(informative, most)  # No share differs by more than 1.
         depth = np.minimum(table.slope[bins] * sd, DEEPEST_GAP)
         return cls(surplus, variance, most, informative, depth)
 
