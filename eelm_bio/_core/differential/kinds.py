@@ -36,8 +36,10 @@ def offsets_sparing_enrichment(
         several = np.isin(design.unpooled, replicated(design.unpooled))
         unpooled = crossed(design.groups, np.where(several, design.unpooled, -1))
         if unpooled.max() > design.groups.max():
-            design = _regrouped(design, unpooled)
-            levelled = levelled.under(design)
+            apart = replace(_regrouped(design, unpooled), unpooled=None)
+            found = offsets_sparing_enrichment(levelled.under(apart), apart, contrasts, keep)
+            if found.verdict is not Verdict.LOADING:  # Otherwise the pool is a group like any.
+                return found
     named = levelled.judged(design, contrasts, keep)
 
     groups = np.zeros(len(levelled.values), int) if design.groups is None else design.groups
