@@ -49,8 +49,8 @@ def goodman_kruskal_gamma(x: ArrayLike, y: ArrayLike, *, return_pvalue: bool = F
     levels, codes = np.unique(order, return_inverse=True)
     with Workers(None) as workers:
         ranking = FeatureRanks(values.reshape(len(values), -1), workers)
-    found = ranking.along_order(np.where(np.isnan(order), -1, codes), len(levels), np.nan)
-    gamma, pvalue = found.gamma[:, 0], found.pvalue[:, 0]
+    found = ranking.along_order(np.where(np.isnan(order), -1, codes), len(levels))[:, 0]
+    gamma, pvalue = np.where(found.untied > 0, [found.gamma, found.pvalue], np.nan)
     results = (gamma.item(), pvalue.item()) if values.ndim == 1 else (gamma, pvalue)
     return results if return_pvalue else results[0]
 

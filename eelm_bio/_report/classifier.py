@@ -10,6 +10,7 @@ from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.classify import Classification, ClassifierModel, Prediction
 from eelm_bio._core.classify.features import top_markers
 from eelm_bio._core.classify.metrics import positive_code, predictive_values
+from eelm_bio._core.classify.typicality import LEAST_TYPICALITY
 from eelm_bio._core.matching import describe_renaming
 
 from .draw import classes as draw
@@ -37,19 +38,35 @@ def write_training(
         features = {
             "by_size": picture(size, draw.accuracy_by_size, signature, 1 / len(names)),
             "stability": picture(
-                size, draw.stability, members, signature["frequency"][: len(members)]
+                size,
+                draw.stability,
+                members,
+                signature["frequency"][: len(members)],
+                model.by_gaps[: len(members)],
             ),
-            "members": [(feature_names[at], model.features[at]) for at in model.inputs],
+            "members": [
+                (feature_names[at], model.features[at], by_gaps)
+                for at, by_gaps in zip(model.inputs, model.by_gaps, strict=True)
+            ],
         }
     else:
         top, codes = top_markers(result.class_gamma, result.class_pvalue, _MOST_FEATURES)
         shown, gamma = [feature_names[at] for at in top], result.class_gamma[top, codes]
         size = (FULL, draw.list_height(len(top)))
-        features = {"gammas": picture(size, draw.gammas, shown, gamma, codes, names)}
+        features = {
+            "gammas": picture(size, draw.gammas, shown, gamma, result.by_gaps[top], codes, names)
+        }
     write_page(
         "training.html.jinja",
         path,
-        **_shared(model, result.prediction, report.get("metrics"), result.truth, sample_names),
+        **_shared(
+            model,
+            result.prediction,
+            report.get("metrics"),
+            result.truth,
+            sample_names,
+            feature_names,
+        ),
         title=title,
         label_name=label_name,
         report=report,
@@ -64,16 +81,18 @@ def write_predictions(
     notes: Mapping[str, Any],
     truth: Ints | None,
     sample_names: Sequence[object],
+    feature_names: Sequence[str],
     title: str | None = None,
 ) -> None:
     """`notes` has the features' `overlap`, and may have `alignment` and `metrics`."""
     write_page(
         "predictions.html.jinja",
         path,
-        **_shared(model, prediction, notes.get("metrics"), truth, sample_names),
+        **_shared(model, prediction, notes.get("metrics"), truth, sample_names, feature_names),
         title=title,
         overlap=notes["overlap"],
         renaming=describe_renaming(notes["overlap"]),
+        n_lacking=notes.get("n_lacking", 0),
         alignment=notes.get("alignment"),
     )
 
@@ -84,13 +103,15 @@ def _shared(
     metrics: Mapping[str, Any] | None,
     truth: Ints | None,
     sample_names: Sequence[object],
+    feature_names: Sequence[str],
 ) -> dict[str, Any]:
     truth = np.full(len(prediction.proba), -1) if truth is None else truth
     called, confidence = prediction.codes, prediction.proba.max(axis=1)
     wrong = (truth >= 0) & (called != truth)
-    order = np.lexsort((truth >= 0, ~prediction.unstable, ~prediction.outlier))
-    order = order[(wrong | (truth < 0) | prediction.unstable | prediction.outlier)[order]]
-    names = short_names(sample_names, LONGEST_IN_TABLES)
+    unreliable, why = prediction.unreliable, prediction.explanation
+    assert why is not None
+    order = np.lexsort((~wrong, truth >= 0, ~prediction.unstable, ~unreliable))
+    names, reasons = short_names(sample_names, LONGEST_IN_TABLES), why.reasons(feature_names)
     samples = [
         {
             "name": names[at],
@@ -100,15 +121,22 @@ def _shared(
             "wrong": wrong[at],
             "outlier": prediction.outlier[at],
             "unstable": prediction.unstable[at],
+            "unreliable": unreliable[at],
+            "typicality": prediction.typicality[at],
+            "runner_up": why.runner_up[at],
+            "log_odds": why.contribution[at].sum() + why.baseline[at],
+            "reasons": reasons[at],
         }
         for at in order[:_MOST_SAMPLES]
     ]
     return {
         "model": model,
         "classes": short_names(model.classes),
-        "n_called": np.bincount(called, minlength=len(model.classes)),
+        "n_called": np.bincount(called[~unreliable], minlength=len(model.classes)),
         "n_samples": len(truth),
         "n_outliers": int(prediction.outlier.sum()),
+        "n_atypical": int(np.count_nonzero(unreliable & ~prediction.outlier)),
+        "least_typicality": LEAST_TYPICALITY,
         "n_unstable": int(prediction.unstable.sum()),
         "samples": samples,
         "metrics": metrics,

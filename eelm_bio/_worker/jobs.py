@@ -23,7 +23,17 @@ from .assays import Changes, aggregation, mark_repeats
 from .study import Fetch, Study, as_argument
 
 # Arguments that R has under another name, or that make no sense without an AnnData to keep.
-_NOT_IN_R = {"adata", "layer", "copy", "output", "max_memory", "groupby", "label_key", "model_key"}
+_NOT_IN_R = {
+    "adata",
+    "layer",
+    "copy",
+    "output",
+    "max_memory",
+    "groupby",
+    "label_key",
+    "model_key",
+    "use_rep",
+}
 _CLASSIFIER_KEY = "aslfn"
 
 
@@ -187,7 +197,7 @@ def classify(request: Request) -> dict[str, Any]:
     tl.aslfn_classify(adata, key_added=key, **options)
 
     labels = pd.Categorical(adata.obs[options["label_key"]])
-    evidence = ("gamma", "pvalue", "selected", "frequency")
+    evidence = ("gamma", "pvalue", "selected", "frequency", "by_gaps")
     io.save_model(adata, request.folder / "model.h5", key=key)
     return _stored(request.folder / "model.h5") | {
         "calls": _calls(adata, key),
@@ -204,7 +214,8 @@ def predict(request: Request) -> dict[str, Any]:
     options, study = request.options(tl.aslfn_predict), request.study(first_feature=0)
     options |= study.columns(request.annotations, label="label_key", groups="groups")
     adata, key = study.adata, _CLASSIFIER_KEY
-    tl.aslfn_predict(adata, request.model(), key_added=key, **study.layer, **options)
+    options |= study.layer | study.masks(request.annotations)
+    tl.aslfn_predict(adata, request.model(), key_added=key, **options)
     return _report(adata, key) | {"calls": _calls(adata, key)}
 
 
@@ -222,21 +233,27 @@ def _stored(path: Path) -> dict[str, Any]:
 
 
 def _calls(adata: AnnData, key: str) -> dict[str, Any]:
-    flags = ("confidence", "unstable", "outlier", "n_missing")
-    return {
+    flags = ("confidence", "unstable", "outlier", "n_missing", "typicality")
+    calls = {
         "codes": adata.obs[key].cat.codes,
         "proba": adata.obsm[f"{key}_proba"].T,
         "flags": {name: adata.obs[f"{key}_{name}"] for name in flags},
     }
+    if f"{key}_contribution" in adata.layers:
+        calls["flags"] |= {name: adata.obs[f"{key}_{name}"] for name in ("baseline", "reasons")}
+        calls["runner_up"] = adata.obs[f"{key}_runner_up"].cat.codes
+        calls["contribution"] = adata.layers[f"{key}_contribution"].astype(float)
+    return calls
 
 
 def _report(adata: AnnData, key: str) -> dict[str, Any]:
     """`uns[key]` without the model, and with the curves that R draws. Matrices turn on the way."""
-    from eelm_bio._slots.classification import curves_of  # The other jobs start sooner without it.
+    from eelm_bio._slots.scores import curves_of  # The other jobs start sooner without it.
 
     report = {name: value for name, value in adata.uns[key].items() if name != "model"}
     if metrics := report.get("metrics"):
         per_class = {name: values.T for name, values in metrics["per_class"].items()}
+        del per_class["classes"]  # They are its row names in R.
         turned = {"confusion": metrics["confusion"].T, "per_class": per_class}
         report["metrics"] = metrics | turned | curves_of(adata, key)
     return report

@@ -28,6 +28,15 @@ _MOST_MEMBERS = 20
 _positive = click.option(
     "--positive", metavar="CLASS", help="The class whose sensitivity and specificity to lead with."
 )
+_explain = click.option(
+    "--explain", is_flag=True, help="Give the features that speak most for each call."
+)
+_use_rep = click.option(
+    "--use-rep", metavar="NAME", help="Use this embedding of an h5ad or zarr, such as X_pca."
+)
+_mask_obs = click.option(
+    "--mask-obs", metavar="COLUMN", help="Use only the samples that this sample field marks TRUE."
+)
 _report = click.option("--report", type=_options.PATH, help="Write an HTML page of the results.")
 
 
@@ -52,11 +61,16 @@ _report = click.option("--report", type=_options.PATH, help="Write an HTML page 
 @click.option("--model", type=_options.PATH, help="Save the model here, for 'predict'.")
 @click.option("--features", type=_options.PATH, help="Write each feature's evidence as a table.")
 @click.option("--groups", metavar="COLUMN", help="Keep samples that share this in one fold.")
-@click.option("--batch-key", metavar="COLUMN", help="Also test on each batch or site, left out.")
+@click.option(
+    "--batch-key",
+    metavar="COLUMN",
+    help="Learn within these batches or sites, and also test on each, left out.",
+)
 @click.option(
     "--max-features", type=int, metavar="N", help="Choose a signature of at most N features."
 )
 @_positive
+@_explain
 @_report
 @_options.scale
 @_options.missing_values
@@ -74,6 +88,8 @@ _report = click.option("--report", type=_options.PATH, help="Write an HTML page 
     help="Test the accuracy against this many shufflings of the labels.",
 )
 @_options.layer
+@_use_rep
+@_mask_obs
 @_options.running
 @_options.overwrite
 @_options.reading
@@ -89,7 +105,8 @@ def classify(
     """Learn the classes of IN's samples, and cross-validate.
 
     OUT as CSV, TSV or xlsx has a row for each sample, with its class and probabilities: out of
-    fold if it has a label, from the final model if not. OUT as h5ad, zarr or .rds holds the data
+    fold if it has a label, from the final model if not. A sample that is typical of no class is
+    given none, but has its nearest. OUT as h5ad, zarr or .rds holds the data
     with the results added.
     """
     from eelm_bio.io._paths import check_ending
@@ -102,6 +119,7 @@ def classify(
     check_outputs([target, model, features, options.get("report")], [source, sheet], overwrite)
 
     from eelm_bio import io, tl
+    from eelm_bio._slots.classification import feature_table
     from eelm_bio.io._model import check_model_name
 
     if model is not None:
@@ -114,10 +132,7 @@ def classify(
         if model is not None:
             io.save_model(adata, model)
         if features is not None:
-            evidence = adata.var[
-                ["aslfn_gamma", "aslfn_pvalue", "aslfn_selected", "aslfn_frequency"]
-            ]
-            write_results(evidence.reset_index(names="feature"), features)
+            write_results(feature_table(adata, "aslfn").reset_index(names="feature"), features)
     _say_cross_validation(adata.uns["aslfn"])
     _say_classes(adata)
     say_written([target, model, features, options.get("report")])
@@ -141,6 +156,7 @@ def classify(
 @click.option("--label", "label_key", metavar="COLUMN", help="Score against these true classes.")
 @_positive
 @click.option("--groups", metavar="COLUMN", help="Count samples that share this once in intervals.")
+@_explain
 @_report
 @click.option(
     "--min-overlap",
@@ -156,6 +172,8 @@ def classify(
 )
 @_options.missing_values
 @_options.layer
+@_use_rep
+@_mask_obs
 @_options.overwrite
 @_options.reading
 def predict(
@@ -200,6 +218,7 @@ def _check_ending(target: Path) -> None:
 def _write_classes(adata: "AnnData", target: Path, label_key: str | None) -> None:
     import pandas as pd
 
+    from eelm_bio._slots.classification import given_classes
     from eelm_bio.io import write
     from eelm_bio.io._paths import ending
     from eelm_bio.io._results import RESULT_TABLES, write_results
@@ -208,7 +227,7 @@ def _write_classes(adata: "AnnData", target: Path, label_key: str | None) -> Non
         write(adata, target, layer="X", overwrite=True, quiet=True)
         return
     obs, classes = adata.obs, adata.uns["aslfn"]["classes"]
-    columns = {"sample": obs.index, "predicted": obs["aslfn"]}
+    columns = {"sample": obs.index, "predicted": given_classes(adata, "aslfn")}
     if label_key is not None:
         columns["label"] = obs[label_key]
     if "aslfn_fold" in obs:
@@ -217,6 +236,9 @@ def _write_classes(adata: "AnnData", target: Path, label_key: str | None) -> Non
         columns[f"proba_{name}"] = proba
     for name in ("confidence", "unstable", "outlier", "n_missing"):
         columns[name] = obs[f"aslfn_{name}"]
+    columns |= {"typicality": obs["aslfn_typicality"], "nearest": obs["aslfn"]}
+    if "aslfn_reasons" in obs:
+        columns |= {name: obs[f"aslfn_{name}"] for name in ("runner_up", "reasons")}
     table = pd.DataFrame({name: pd.Series(column).array for name, column in columns.items()})
     write_results(table, target)
 
@@ -265,15 +287,23 @@ def _accuracy(metrics: Mapping[str, Any]) -> str:
 
 
 def _say_positive(metrics: Mapping[str, Any]) -> None:
-    if "positive" in metrics:
+    """Of the positive class; or, without one, of each of two classes."""
+    each, names = metrics["per_class"], list(metrics["per_class"]["classes"])
+    for shown in [metrics["positive"]] if "positive" in metrics else names * (len(names) == 2):
+        at = names.index(shown)
         scores = [
-            "{} {:.2f} ({:.2f} to {:.2f})".format(name, metrics[key], *metrics[f"{key}_ci"])
+            "{} {:.2f} ({:.2f} to {:.2f})".format(name, each[key][at], *each[f"{key}_ci"][at])
             for key, name in _DIAGNOSTIC.items()
-            if not isnan(metrics[key])
+            if not isnan(each[key][at])
         ]
-        click.echo(f"For {metrics['positive']!r}: {', '.join(scores)}")
+        click.echo(f"For {shown!r}: {', '.join(scores)}")
 
 
 def _say_classes(adata: "AnnData") -> None:
-    counts = adata.obs["aslfn"].value_counts(sort=False)
-    click.echo("Predicted: " + ", ".join(f"{count:,} {name!r}" for name, count in counts.items()))
+    from eelm_bio._slots.classification import given_classes
+
+    counts = given_classes(adata, "aslfn").value_counts(sort=False)
+    said = [f"{count:,} {name!r}" for name, count in counts.items()]
+    if n_without := adata.obs["aslfn"].count() - counts.sum():
+        said.append(f"and no class for {n_without:,} that are typical of none")
+    click.echo("Predicted: " + ", ".join(said))

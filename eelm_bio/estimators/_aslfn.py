@@ -28,7 +28,7 @@ _MATRIX = {
 class ASLFNClassifier(ClassifierMixin, BaseEstimator):
     """Adaptive single-hidden-layer network, with calibrated probabilities.
 
-    It scales its inputs and fills their gaps (NaN) itself. This is the model of
+    It scales its inputs, and both fills their gaps (NaN) and learns from them. This is the model of
     :func:`eelm_bio.tl.aslfn_classify`, without the outer cross-validation.
 
     Parameters
@@ -46,6 +46,8 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         The labels, sorted.
     gamma_, pvalues_, selected_
         Per feature: gamma, its p-value, and whether it passes the filter or is in the signature.
+    by_gaps_
+        Per feature: whether the classes differ in how often it is detected.
     signature_
         With `max_features`, the positions of the features in the order chosen. A DataFrame of new
         samples needs only those columns.
@@ -95,11 +97,12 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, batch_key: Any = None) -> Self:
         """Train on samples by features.
 
         Gamma follows the order of `y` if that is an ordered categorical. `groups` gives each
         sample's patient, so that repeated samples do not make the probabilities overconfident.
+        `batch_key` gives each sample's batch, so that the classes are learnt within batches.
         A Series is joined to the rows of a DataFrame by name, where both have names.
         """
         options = ClassifierOptions(
@@ -113,10 +116,11 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         refuse_anndata(self, X, "tl.aslfn_classify")
         samples = X.index if isinstance(X, pd.DataFrame) else None
         y, groups = joined_by_name(y, samples, "y"), joined_by_name(groups, samples, "groups")
+        batches = joined_by_name(batch_key, samples, "batch_key")
         is_categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         X, checked = validate_data(self, X, y, **_MATRIX)
         check_classification_targets(checked)
-        check_consistent_length(checked, groups)
+        check_consistent_length(checked, groups, batches)
         x, labels = as_floats(X), pd.Categorical(y if is_categorical else checked)
         study = Study.of(
             x,
@@ -128,14 +132,16 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
             feature_names=getattr(self, "feature_names_in_", None),
             sample_names=samples,
             groups=groups,
+            batches=batches,
         )
-        self.model_, evidence = fit(study, options, self.n_jobs)
+        self.model_, markers = fit(study, options, self.n_jobs)
         # scikit-learn wants the classes sorted. The model has them in a categorical's own order.
         known = study.codes >= 0
         self.classes_, first = np.unique(checked[known], return_index=True)
         self._model_codes = study.codes[known][first]
-        self.gamma_, self.pvalues_ = evidence.association.strongest()
+        self.gamma_, self.pvalues_ = markers.association.strongest()
         self.selected_, self.n_hidden_ = self.model_.selected_features(), len(self.model_.node_bias)
+        self.by_gaps_ = markers.by_gaps
         self.signature_ = None if self.max_features is None else self.model_.inputs
         return self
 
@@ -147,6 +153,10 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         """The most probable class of each sample."""
         codes = self.predict_proba(X, new_cohort=new_cohort).argmax(axis=1)
         return self.classes_[codes]
+
+    def typicality(self, X: Any, *, new_cohort: bool | None = None) -> Floats:
+        """For each sample, a p-value for "it is like the class that it is called as"."""
+        return self._predict(X, new_cohort).typicality
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. Series are joined to the rows of a DataFrame as in `fit`."""
@@ -166,7 +176,8 @@ class ASLFNClassifier(ClassifierMixin, BaseEstimator):
         new_cohort = self.new_cohort if new_cohort is None else new_cohort
         return predict(
             model,
-            match_inputs(model, model.features).take(x),
+            x,
+            match_inputs(model, model.features),
             new_value_type(model, x, self.missing_values, {}, new_cohort),
             samples,
             new_cohort=new_cohort,

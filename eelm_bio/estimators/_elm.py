@@ -15,21 +15,29 @@ from eelm_bio._runtime.messages import check_count, option
 
 from ._matrix import refuse_anndata
 
+# Each node is one random view of the inputs, so many inputs need many.
+_NODES_PER_FEATURE, _FEWEST_NODES, _MOST_NODES = 10, 100, 2000
+
 
 class _ELM(BaseEstimator):
     machine_: Machine
 
-    def __init__(self, n_hidden: int = 100, *, ridge: float = 0.01, random_state: Seed = 0) -> None:
+    def __init__(
+        self, n_hidden: int | None = None, *, ridge: float | None = None, random_state: Seed = 0
+    ) -> None:
         self.n_hidden = n_hidden
         self.ridge = ridge
         self.random_state = random_state
 
     def _train(self, x: Floats, targets: Floats, weights: Floats) -> None:
-        check_count("n_hidden", self.n_hidden, 1)
-        if not isinstance(self.ridge, Real) or not 0 <= self.ridge < np.inf:
-            raise ValueError(f"{option('ridge', self.ridge)} must be a number, 0 or more.")
+        n_hidden, ridge = self.n_hidden, self.ridge
+        if n_hidden is None:
+            n_hidden = min(max(_NODES_PER_FEATURE * x.shape[1], _FEWEST_NODES), _MOST_NODES)
+        check_count("n_hidden", n_hidden, 1)
+        if ridge is not None and not (isinstance(ridge, Real) and 0 <= ridge < np.inf):
+            raise ValueError(f"{option('ridge', ridge)} must be a number, 0 or more, or None.")
         seed = as_seed(self.random_state)
-        self.machine_ = Machine.fit(x, targets, weights, self.n_hidden, self.ridge, seed)
+        self.machine_ = Machine.fit(x, targets, weights, n_hidden, ridge, seed)
 
     def _outputs(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -46,10 +54,11 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, _ELM):
     Parameters
     ----------
     n_hidden
-        The number of hidden nodes.
+        The number of hidden nodes. By default ten for each feature, from 100 to 2,000.
     ridge
-        The penalty on the output weights. 0 gives the literal pseudo-inverse, which can be wildly
-        off when there are about as many samples as nodes.
+        The penalty on the output weights. By default each target gets the one with the least
+        leave-one-out error. 0 gives the literal pseudo-inverse, which can be wildly off when there
+        are about as many samples as nodes.
     random_state
         The seed of the hidden nodes.
 
@@ -79,7 +88,7 @@ class ELMClassifier(ClassifierMixin, _ELM):
     Parameters
     ----------
     n_hidden, ridge, random_state
-        As in :class:`ELMRegressor`.
+        As in :class:`ELMRegressor`, but with fixed defaults.
     class_weight
         ``"balanced"`` to make every class count the same, or a weight for each label.
     """

@@ -10,7 +10,7 @@ from eelm_bio._core.classify.features import top_markers
 from eelm_bio._report.draw import classes
 from eelm_bio._report.labels import feature_labels
 from eelm_bio._runtime.messages import check_count, listing
-from eelm_bio._slots.classification import (
+from eelm_bio._slots.scores import (
     class_evidence,
     class_names,
     scored_samples,
@@ -36,6 +36,8 @@ def top_features(
 ) -> Axes | None:
     """Plot Goodman and Kruskal's gamma for the features with the strongest evidence.
 
+    A bar is hatched if the feature's gaps are evidence. They then rank below every value.
+
     Parameters
     ----------
     adata
@@ -55,12 +57,15 @@ def top_features(
     if group is not None and str(group) not in names:
         raise ValueError(f"There is no class {group!r}. The classes are: {listing(names, 20)}.")
     check_count("n_features", n_features, 1)
-    gamma, pvalue = class_evidence(adata, key)
+    var, gamma, pvalue, by_gaps = class_evidence(adata, key)
     code = None if group is None else names.index(str(group))
     top, codes = top_markers(gamma, pvalue, n_features, code)
-    shown, size = feature_labels(adata.var.iloc[top], gene_symbols), classes.list_height(len(top))
+    shown, size = feature_labels(var.iloc[top], gene_symbols), (6, classes.list_height(len(top)))
     return render(
-        lambda ax: classes.gammas(ax, shown, gamma[top, codes], codes, names), show, ax, (6, size)
+        lambda ax: classes.gammas(ax, shown, gamma[top, codes], by_gaps[top], codes, names),
+        show,
+        ax,
+        size,
     )
 
 
@@ -165,4 +170,5 @@ def signature_stability(
     signature = signature_of(adata, key)
     var = adata.var[~adata.var_names.duplicated()].reindex(signature["features"])
     shown, size = feature_labels(var, gene_symbols), (4.8, classes.list_height(len(var)))
-    return render(lambda ax: classes.stability(ax, shown, signature["frequency"]), show, ax, size)
+    frequency, by_gaps = signature["frequency"], signature.get("by_gaps", np.zeros(len(var), bool))
+    return render(lambda ax: classes.stability(ax, shown, frequency, by_gaps), show, ax, size)

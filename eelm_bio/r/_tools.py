@@ -186,6 +186,7 @@ def aslfn_predict(r_object: Any, model: Any, *, assay: str | None = None, **opti
     -------
     An R object of the same class
         Its samples gain the columns `aslfn` and `aslfn_proba.<class>`, and its metadata `aslfn`.
+        With `explain` it gains the assay `aslfn_contribution`.
     """
     if isinstance(model, rinterface().Sexp):
         model = to_anndata(model)
@@ -213,4 +214,8 @@ def _classified(
         for old, new in zip(before, after, strict=True)
     ]
     fit = to_r(changes.metadata(), {}, "uns")
-    return for_user(call("with_metadata", call("with_columns", r_object, *added), fit))
+    result, name = call("with_columns", r_object, *added), options.get("key_added", "aslfn")
+    if options.get("explain") and (name := f"{name}_contribution") in adata.layers:
+        values = to_r(adata.layers[name].T.astype(float), {}, name)
+        result = call("with_assay", result, name, values)
+    return for_user(call("with_metadata", result, fit))

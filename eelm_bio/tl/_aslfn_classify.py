@@ -1,22 +1,24 @@
 """`tl.aslfn_classify`: the classifier on an AnnData."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from eelm_bio._core.arrays import Seed, as_seed
-from eelm_bio._core.classify import Classification
 from eelm_bio._core.classify.folds import DEFAULT_FOLDS
 from eelm_bio._core.classify.train import DEFAULT_ALPHA, ClassifierOptions, Priors
 from eelm_bio._core.classify.validate import cross_validate
 from eelm_bio._report.labels import feature_labels
 from eelm_bio._report.page import check_report_path
 from eelm_bio._slots.classification import (
+    Source,
     check_not_overwritten,
     read_study,
     storable,
+    write_features,
     write_prediction,
 )
 from eelm_bio._slots.lookup import check_anndata, check_key, copied
@@ -28,6 +30,7 @@ def aslfn_classify(
     label_key: str,
     *,
     layer: str | None = None,
+    use_rep: str | None = None,
     key_added: str = "aslfn",
     groups: Any = None,
     batch_key: Any = None,
@@ -41,7 +44,9 @@ def aslfn_classify(
     n_permutations: int = 0,
     scale: str = "auto",
     missing_values: Any = np.nan,
+    mask_obs: Any = None,
     mask_var: Any = None,
+    explain: bool = False,
     report: str | os.PathLike[str] | None = None,
     title: str | None = None,
     rng: Seed = 0,
@@ -52,8 +57,8 @@ def aslfn_classify(
 
     The model is an adaptive single-hidden-layer network (aSLFN; Belciug and Gorunescu 2018). What
     is reported for a labelled sample comes from a model that never saw it. Leave gaps as NaN:
-    they are filled inside each fold. Cells that :func:`eelm_bio.pp.eelm_impute` filled count as
-    gaps.
+    they are evidence where one class has more of them, and are filled inside each fold. Cells that
+    :func:`eelm_bio.pp.eelm_impute` filled count as gaps.
 
     Parameters
     ----------
@@ -64,20 +69,24 @@ def aslfn_classify(
         model. Gamma follows the order of an ordered categorical.
     layer
         The layer to read instead of ``X``.
+    use_rep
+        A key of ``obsm`` to read instead, such as ``"X_pca"``. What is otherwise written to ``var``
+        and ``varm`` is then in ``uns["aslfn"]["rep"]``.
     key_added
         The prefix of every slot written.
     groups
         A column of ``obs``, or one value per sample, such as the patient. A group is never split
         across folds. A Series is joined to the samples by name, here and in `batch_key`.
     batch_key
-        A column of ``obs``, or one value per sample, that names batches or sites. Each is also
-        tested by a model of the others, which is what to expect of the next one.
+        A column of ``obs``, or one value per sample, that names batches or sites. The classes are
+        learnt from their differences within a batch. Each batch is also tested by a model of the
+        others, which is what to expect of the next one.
     max_features
         Choose a signature of at most this many features, anew inside each fold. The model then
         needs no others.
     positive
-        The class whose sensitivity, specificity and predictive values are the main ones. Of two
-        classes, by default the second, unless that has a name such as "control" or "normal".
+        The class whose sensitivity, specificity and predictive values are the main ones. By default
+        there is none, unless the labels are true and false, or 1 and 0.
     cv
         The number of folds, lowered to the size of the smallest class.
     method
@@ -98,9 +107,14 @@ def aslfn_classify(
     missing_values
         A number, or several, that marks a gap besides NaN, such as 0. The model remembers it. Those
         that were recorded, or are plainly no measurements, need not be named.
+    mask_obs
+        The samples to use: a boolean column of ``obs``, or a boolean array. The others, such as
+        blanks, are neither learnt from nor classified.
     mask_var
         The features to use: a boolean column of ``var``, or a boolean array. By default, all but
         those flagged as decoys or contaminants.
+    explain
+        Give the reasons for each call, as :func:`aslfn_predict` does.
     report, title
         The path of a self-contained HTML page to write, and what it calls the data.
     rng
@@ -117,6 +131,8 @@ def aslfn_classify(
 
     ``obs["aslfn"]``, ``obs["aslfn_confidence"]``, ``obsm["aslfn_proba"]``
         The most probable class, its probability, and that of each of ``uns["aslfn"]["classes"]``.
+    ``obs["aslfn_typicality"]``
+        A p-value for "this sample is like the class that it was called as".
     ``obs["aslfn_unstable"]``, ``obs["aslfn_n_missing"]``
         Whether the class could change with the cells that were filled, and their number.
     ``obs["aslfn_outlier"]``
@@ -129,6 +145,8 @@ def aslfn_classify(
     ``var["aslfn_selected"]``, ``var["aslfn_frequency"]``
         Whether the feature passes the final model's filter, or is in its signature, and in what
         share of the folds it did.
+    ``var["aslfn_by_gaps"]``
+        Whether the classes differ in how often it is detected. Gamma then ranks a gap lowest.
     ``varm["aslfn_gamma"]``, ``varm["aslfn_pvalue"]``
         Each class against the rest.
     ``uns["aslfn"]``
@@ -145,7 +163,7 @@ def aslfn_classify(
     """
     check_anndata(adata, "ASLFNClassifier")
     check_key(key_added)
-    check_not_overwritten(key_added, label_key, groups, batch_key)
+    check_not_overwritten(key_added, label_key, groups, batch_key, mask_obs)
     if report is not None:
         check_report_path(report)
     options = ClassifierOptions(
@@ -156,13 +174,22 @@ def aslfn_classify(
         max_features=max_features,
         seed=as_seed(rng),
     )
-    named = {"layer": layer, "groups": groups, "batch_key": batch_key, "mask_var": mask_var}
+    source = Source.of(adata, layer, use_rep, mask_obs)
+    named = {"groups": groups, "batch_key": batch_key, "mask_var": mask_var}
     study, value_type = read_study(
-        adata, label_key, scale=scale, missing_values=missing_values, **named
+        source, label_key, scale=scale, missing_values=missing_values, **named
     )
     result = cross_validate(
-        study, options, cv=cv, n_permutations=n_permutations, positive=positive, n_jobs=n_jobs
+        study,
+        options,
+        cv=cv,
+        n_permutations=n_permutations,
+        positive=positive,
+        explain=explain or report is not None,
+        n_jobs=n_jobs,
     )
+    model = replace(result.model, representation=source.representation)
+    named |= {"layer": layer, "use_rep": source.rep, "mask_obs": mask_obs}
     params = {
         "label_key": label_key,
         "method": method,
@@ -180,21 +207,16 @@ def aslfn_classify(
     if report is not None:
         from eelm_bio._report.classifier import write_training
 
-        write_training(report, result, adata.obs_names, feature_labels(adata.var), label_key, title)
+        features = feature_labels(source.data.var)
+        write_training(report, result, source.sample_names, features, label_key, title)
 
-    adata = copied(adata) if copy else adata
-    _write(adata, key_added, result)
-    remember(adata, value_type)
+    adata, key, ordered = copied(adata) if copy else adata, key_added, result.report["ordered"]
+    write_prediction(
+        adata, key, source, result.prediction, model.classes, explain=explain, ordered=ordered
+    )
+    adata.obs[f"{key}_fold"] = source.for_all(result.folds, -1)
+    adata.uns[key] = storable(result.report | {"model": model.to_arrays()})
+    write_features(adata, key, source, result)
+    if source.rep is None:
+        remember(adata, value_type)
     return adata if copy else None
-
-
-def _write(adata: AnnData, key: str, result: Classification) -> None:
-    write_prediction(adata, key, result.prediction, result.model.classes, result.report["ordered"])
-    adata.obs[f"{key}_fold"] = result.folds
-    adata.var[f"{key}_gamma"] = result.gamma
-    adata.var[f"{key}_pvalue"] = result.pvalue
-    adata.var[f"{key}_selected"] = result.selected
-    adata.var[f"{key}_frequency"] = result.frequency
-    adata.varm[f"{key}_gamma"] = result.class_gamma
-    adata.varm[f"{key}_pvalue"] = result.class_pvalue
-    adata.uns[key] = storable(result.report | {"model": result.model.to_arrays()})

@@ -10,14 +10,15 @@ from eelm_bio._core.classify import ClassifierModel
 from eelm_bio._core.classify.folds import count_groups
 from eelm_bio._core.classify.metrics import known_classes, positive_code, score
 from eelm_bio._core.classify.model import FORMAT_VERSION
-from eelm_bio._core.classify.predict import as_inputs, predict, warn_of_doubts
+from eelm_bio._core.classify.predict import find_inputs, predict, warn_of_doubts
 from eelm_bio._core.design import Design
+from eelm_bio._report.labels import feature_labels
 from eelm_bio._report.page import check_report_path
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.classification import (
+    Source,
     check_not_overwritten,
     read_new_samples,
-    sample_labels,
     storable,
     write_prediction,
 )
@@ -31,10 +32,13 @@ def aslfn_predict(
     model: AnnData | ClassifierModel | str | os.PathLike[str],
     *,
     new_cohort: bool = False,
+    explain: bool = False,
     label_key: str | None = None,
     positive: Any = None,
     groups: Any = None,
     layer: str | None = None,
+    use_rep: str | None = None,
+    mask_obs: Any = None,
     missing_values: Any = np.nan,
     key_added: str = "aslfn",
     model_key: str = "aslfn",
@@ -47,8 +51,7 @@ def aslfn_predict(
     """Classify new samples with a trained model.
 
     Features are matched by name, as by :func:`eelm_bio.pp.match_features`. Gaps and absent features
-    are filled by the model. Without `new_cohort`, a sample gets the same answer alone or in a
-    batch.
+    are filled by the model. A gap may be evidence too, but an absent feature is none.
 
     Parameters
     ----------
@@ -60,6 +63,8 @@ def aslfn_predict(
     new_cohort
         Align the samples, at least 10 from one site or platform, to the training cohort. They may
         be on another scale, and mostly of one class.
+    explain
+        Give each feature's part in each call.
     label_key
         A column of ``obs`` with the true classes, to score the predictions against. It has no
         part in making them.
@@ -70,6 +75,11 @@ def aslfn_predict(
         sample in the scores' intervals. A Series is joined to the samples by name.
     layer
         The layer to read instead of ``X``.
+    use_rep
+        A key of ``obsm`` to read instead. By default the one that the model was trained on, if any.
+        The samples must have been projected into the training data's space.
+    mask_obs
+        The samples to classify: a boolean column of ``obs``, or a boolean array.
     missing_values
         A number, or several, that marks a gap in these samples. What marked a gap in the training
         data does so here too, as does what a reader or an earlier tool recorded for `adata`.
@@ -93,6 +103,14 @@ def aslfn_predict(
 
     ``obs["aslfn"]``, ``obs["aslfn_confidence"]``, ``obsm["aslfn_proba"]``
         The most probable class, its probability, and that of each of ``uns["aslfn"]["classes"]``.
+    ``obs["aslfn_typicality"]``
+        A p-value for "this sample is like the class that it was called as". Where it is low, the
+        sample may be of none of the classes, however high its probability.
+    ``layers["aslfn_contribution"]``, ``obs["aslfn_baseline"]``, ``obs["aslfn_runner_up"]``
+        With `explain`: each feature's part in the log odds of the call over the runner-up. They
+        add up to it with the baseline. With `use_rep` the parts are in ``obsm``.
+    ``obs["aslfn_reasons"]``
+        With `explain`: the three features that speak most for the call, as text.
     ``obs["aslfn_unstable"]``, ``obs["aslfn_n_missing"]``
         Whether the class could change with the cells that were filled, and their number.
     ``obs["aslfn_outlier"]``
@@ -104,26 +122,38 @@ def aslfn_predict(
     """
     check_anndata(adata, "ASLFNClassifier")
     check_key(key_added)
-    check_not_overwritten(key_added, label_key, groups)
+    check_not_overwritten(key_added, label_key, groups, mask_obs)
     if report is not None:
         check_report_path(report)
     fitted, truth = as_model(model, model_key), None
     positive_class = positive_code(fitted.classes, positive)
-    units = Design.of(replicates=sample_labels(adata, groups, "groups")).replicates
+    if use_rep is None and layer is None:
+        use_rep = next(map(str, fitted.representation.rep), None)
+    source = Source.of(adata, layer, use_rep, mask_obs)
+    names, var = source.sample_names, source.data.var
+    units = Design.of(replicates=source.labels(groups, "groups")).replicates
     if label_key is not None:
-        truth = known_classes(column(adata.obs, label_key, "obs"), fitted.classes, label_key)
+        labels = source.of_used(column(adata.obs, label_key, "obs"))
+        truth = known_classes(labels, fitted.classes, label_key)
     elif positive is not None:
         raise ValueError(f"{option('positive')} is for scoring. Name the true classes too.")
 
-    x, value_type = read_new_samples(adata, layer, fitted, missing_values, new_cohort)
-    x, overlap = as_inputs(fitted, x, adata.var_names, min_overlap)
+    x, value_type = read_new_samples(source, fitted, missing_values, new_cohort)
+    match, overlap = find_inputs(fitted, var.index, min_overlap)
     prediction, notes = predict(
-        fitted, x, value_type, adata.obs_names, new_cohort=new_cohort, check_scale=check_scale
+        fitted,
+        x,
+        match,
+        value_type,
+        names,
+        new_cohort=new_cohort,
+        check_scale=check_scale,
+        explain=explain or report is not None,
     )
     notes["overlap"] = overlap
-    warn_of_doubts(prediction, notes, adata.obs_names.to_numpy())
+    warn_of_doubts(prediction, notes, names.to_numpy())
     if truth is not None:
-        units = np.arange(adata.n_obs) if units is None else units
+        units = np.arange(len(names)) if units is None else units
         sizes = count_groups(truth, units, len(fitted.classes)).astype(float)
         notes["metrics"] = score(
             truth, prediction.proba, sizes, fitted.priors, fitted.classes, positive_class
@@ -131,15 +161,15 @@ def aslfn_predict(
     if report is not None:
         from eelm_bio._report.classifier import write_predictions
 
-        write_predictions(report, fitted, prediction, notes, truth, adata.obs_names, title)
+        write_predictions(
+            report, fitted, prediction, notes, truth, names, feature_labels(var), title
+        )
     named = {"label_key": label_key, "layer": layer, "groups": groups}
+    named |= {"use_rep": source.rep, "mask_obs": mask_obs}
     params = {"new_cohort": new_cohort, "min_overlap": min_overlap, "check_scale": check_scale}
 
     adata = copied(adata) if copy else adata
-    write_prediction(adata, key_added, prediction, fitted.classes)
-    # A subset of the training data inherits this, and it would describe other predictions.
-    if f"{key_added}_fold" in adata.obs:
-        del adata.obs[f"{key_added}_fold"]
+    write_prediction(adata, key_added, source, prediction, fitted.classes, explain=explain)
     adata.uns[key_added] = storable(
         {
             "params": params | {k: v for k, v in named.items() if isinstance(v, str)},

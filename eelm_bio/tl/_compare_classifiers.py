@@ -19,7 +19,7 @@ from eelm_bio._core.classify.validate import predict_rows
 from eelm_bio._runtime.messages import check_choice, check_count
 from eelm_bio._runtime.progress import Progress
 from eelm_bio._runtime.threads import single_threaded_blas
-from eelm_bio._slots.classification import read_study
+from eelm_bio._slots.classification import Source, read_study
 from eelm_bio._slots.lookup import check_anndata
 
 from ._classifier_baselines import BASELINES
@@ -33,11 +33,13 @@ def compare_classifiers(
     *,
     methods: str | Sequence[str] | Mapping[str, Any] | None = None,
     layer: str | None = None,
+    use_rep: str | None = None,
     groups: Any = None,
     cv: int = DEFAULT_FOLDS,
     n_repeats: int = 1,
     scale: str = "auto",
     missing_values: Any = np.nan,
+    mask_obs: Any = None,
     mask_var: Any = None,
     rng: Seed = 0,
     n_jobs: int | None = None,
@@ -46,8 +48,10 @@ def compare_classifiers(
 
     Parameters
     ----------
-    adata, label_key, layer, groups, cv, scale, missing_values, mask_var, rng, n_jobs
-        As in :func:`aslfn_classify`, whose folds are those of the first repeat.
+    adata, label_key, layer, use_rep, groups, scale, missing_values, mask_obs, mask_var, n_jobs
+        As in :func:`aslfn_classify`.
+    cv, rng
+        Likewise. Its folds are those of the first repeat.
     methods
         Some of ``"aSLFN"``, ``"aSLFN (paper)"``, ``"ELM"``, ``"RBF"`` (a radial basis function
         network), ``"BP"`` (a backpropagation network) and ``"SVM"``; all by default. Or a mapping
@@ -73,9 +77,8 @@ def compare_classifiers(
     check_count("n_repeats", n_repeats, 1)
     chosen, seed = _chosen(methods), as_seed(rng)
     study = read_study(
-        adata,
+        Source.of(adata, layer, use_rep, mask_obs),
         label_key,
-        layer=layer,
         groups=groups,
         batch_key=None,
         mask_var=mask_var,

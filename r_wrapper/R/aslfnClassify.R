@@ -46,7 +46,8 @@
 #' plot(fit)
 #' @export
 aslfnClassify <- function(x, label, ..., assay = NULL, groups = NULL, batch_key = NULL,
-                          positive = NULL, report = NULL, mask_var = NULL, n_jobs = NULL) {
+                          positive = NULL, report = NULL, mask_var = NULL, n_jobs = NULL,
+                          mask_obs = NULL, explain = NULL) {
     study <- study_of(x, assay, mask_var, with_text = !is.null(report))
     if (is.null(label)) {
         fail("label must be the name of a column, or a vector.")
@@ -54,19 +55,22 @@ aslfnClassify <- function(x, label, ..., assay = NULL, groups = NULL, batch_key 
     result <- call_python(
         "classify", list(x = study),
         options = as_options(list(...), given(
-            positive = as.vector(positive), report = report_path(report), n_jobs = n_jobs
+            positive = as.vector(positive), report = report_path(report), n_jobs = n_jobs,
+            explain = explain
         )),
         annotations = as_annotations(
-            label = label, groups = groups, batch_key = batch_key, mask_var = mask_var
+            label = label, groups = groups, batch_key = batch_key, mask_var = mask_var,
+            mask_obs = mask_obs
         )
     )
     classes <- as.character(result$classes)
     features <- study$outline$feature_names
-    calls <- as_calls(result$calls, classes, study$outline$sample_names)
+    calls <- as_calls(result$calls, classes, study$outline)
     folds <- replace(result$folds + 1L, result$folds < 0, NA)
     as_fit(result, list(
         samples = cbind(label = as_classes(result$labels, classes), fold = folds, calls$samples),
         probabilities = calls$probabilities,
+        contribution = calls$contribution,
         features = as_table(result$features, features),
         class_gamma = `dimnames<-`(result$class_gamma, list(features, classes)),
         class_pvalue = `dimnames<-`(result$class_pvalue, list(features, classes)),
@@ -82,6 +86,7 @@ as_signature <- function(signature) {
         list(
             features = signature$features,
             frequency = stats::setNames(signature$frequency, signature$features),
+            by_gaps = stats::setNames(signature$by_gaps, signature$features),
             stability = signature$stability,
             by_size = data.frame(
                 size = signature$sizes, balanced_accuracy = signature$balanced_accuracy,
@@ -107,10 +112,17 @@ as_table <- function(columns, names) {
     `rownames<-`(list2DF(columns), if (!is.null(names)) make.unique(paste(names)))
 }
 
-as_calls <- function(calls, classes, names) {
+as_calls <- function(calls, classes, outline) {
+    names <- outline$sample_names
+    columns <- c(list(class = as_classes(calls$codes, classes)), calls$flags)
+    if (!is.null(calls$contribution)) {
+        columns$runner_up <- as_classes(calls$runner_up, classes)
+        dimnames(calls$contribution) <- list(outline$feature_names, names)
+    }
     list(
-        samples = as_table(c(list(class = as_classes(calls$codes, classes)), calls$flags), names),
-        probabilities = `dimnames<-`(calls$proba, list(names, classes))
+        samples = as_table(columns, names),
+        probabilities = `dimnames<-`(calls$proba, list(names, classes)),
+        contribution = calls$contribution
     )
 }
 

@@ -163,6 +163,7 @@ plot_stability <- function(signature) {
         horiz = TRUE, xlim = c(0, 1), las = 1, col = "steelblue4", border = NA,
         xlab = "Share of the folds that chose it", main = "Stability"
     )
+    hatch_gaps(signature$frequency, signature$by_gaps)
 }
 
 plot_signature <- function(signature, chance) {
@@ -211,4 +212,15 @@ plot_features <- function(features) {
         names.arg = rev(rownames(features)), horiz = TRUE, las = 1, xlim = c(-1, 1),
         col = "steelblue4", border = NA, xlab = "Goodman-Kruskal gamma", main = "Top features"
     )
+    hatch_gaps(features$gamma, features$by_gaps)
+}
+
+hatch_gaps <- function(values, by_gaps) {
+    if (any(by_gaps)) {
+        graphics::barplot(
+            rev(unname(values * by_gaps)),
+            horiz = TRUE, add = TRUE, axes = FALSE, density = 20, col = "white", border = NA
+        )
+        graphics::mtext("Hatched: its gaps are evidence", cex = 0.8)
+    }
 }

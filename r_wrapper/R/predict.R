@@ -37,15 +37,16 @@
 predict.aslfnFit <- function(object, newdata, type = c("class", "prob", "details", "metrics"), ...,
                              new_cohort = NULL, label = NULL, positive = NULL, groups = NULL,
                              report = NULL, assay = NULL, min_overlap = NULL, check_scale = NULL,
-                             missing_values = NULL) {
-    type <- if (missing(type) && !is.null(label)) "metrics" else match.arg(type)
+                             missing_values = NULL, mask_obs = NULL, explain = NULL) {
+    usual <- if (isTRUE(explain)) "details" else if (is.null(label)) "class" else "metrics"
+    type <- if (missing(type)) usual else match.arg(type)
     if (...length() > 0) {
         known <- setdiff(names(formals(predict.aslfnFit)), c("object", "..."))
         fail("predict() takes only ", toString(known), ".")
     }
     if (missing(newdata)) {
-        if (isTRUE(new_cohort) || !is.null(c(label, positive, groups, report))) {
-            fail("new_cohort, label, positive, groups and report are for newdata. Give it too.")
+        if (any(new_cohort, explain) || !is.null(c(label, positive, groups, report, mask_obs))) {
+            fail("Every argument but type is for newdata. Give it too.")
         }
         calls <- trained(object)
     } else {
@@ -59,13 +60,14 @@ predict.aslfnFit <- function(object, newdata, type = c("class", "prob", "details
             options = as_options(given(
                 new_cohort = new_cohort, positive = as.vector(positive),
                 report = report_path(report), min_overlap = min_overlap, check_scale = check_scale,
-                missing_values = missing_values
+                missing_values = missing_values, explain = explain
             )),
-            annotations = as_annotations(label = label, groups = groups),
+            annotations = as_annotations(label = label, groups = groups, mask_obs = mask_obs),
             model = object$model
         )
-        calls <- as_calls(result$calls, object$classes, study$outline$sample_names)
+        calls <- as_calls(result$calls, object$classes, study$outline)
         calls$metrics <- if (!is.null(label)) as_metrics(result$metrics, object$classes)
+        attr(calls$samples, "contribution") <- calls$contribution
         attr(calls$samples, "overlap") <- result$overlap
         attr(calls$samples, "alignment") <- result$alignment
         attr(calls$samples, "metrics") <- calls$metrics

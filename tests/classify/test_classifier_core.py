@@ -22,7 +22,7 @@ from eelm_bio._core.classify.network import (
 )
 from eelm_bio._core.classify.predict import predict_samples
 from eelm_bio._core.classify.study import check_memory
-from eelm_bio._core.classify.train import calibrate
+from eelm_bio._core.classify.tuning import calibrate
 from eelm_bio._core.elm import solve_ridge
 from eelm_bio._runtime.threads import Workers
 
@@ -108,7 +108,8 @@ def test_calibration_recovers_a_known_factor_and_offset():
     rng = np.random.default_rng(0)
     codes = rng.choice(3, 20_000, p=[0.7, 0.2, 0.1])
     # With unit noise and a margin of 2, the true log odds are twice the outputs.
-    found = calibrate(2 * np.eye(3)[codes] + rng.normal(size=(20_000, 3)) + [0.5, 0, -0.5], codes)
+    outputs = 2 * np.eye(3)[codes] + rng.normal(size=(20_000, 3)) + [0.5, 0, -0.5]
+    found = calibrate(outputs, codes, balancing_weights(codes))
     assert found.factor == pytest.approx(2, rel=0.05)
     assert found.offset == pytest.approx([0.5, 0, -0.5], abs=0.04)
 

@@ -133,22 +133,25 @@ def test_the_estimator_or_an_anndata(case):
     known, draw = case.known, np.random.default_rng(0)
     options = {k: v for k, v in case.options.items() if k in ("method", "max_features")}
     groups = known.obs["patient"] if "groups" in case.options else None
+    batches = known.obs[case.options["batch_key"]] if "batch_key" in case.options else None
     rows, columns = draw.permutation(known.n_obs), draw.permutation(known.n_vars)
     bare = known.X[rows][:, columns], known.obs["label"].array[rows]
     for fitted, new in (
         (
-            eb.ASLFNClassifier(**options).fit(known.to_df().iloc[rows], known.obs["label"], groups),
+            eb.ASLFNClassifier(**options).fit(
+                known.to_df().iloc[rows], known.obs["label"], groups, batches
+            ),
             case.new.to_df(),
         ),
         (
             eb.ASLFNClassifier(**options).fit(
-                *bare, None if groups is None else groups.to_numpy()[rows]
+                *bare,
+                *(None if each is None else each.to_numpy()[rows] for each in (groups, batches)),
             ),
             case.new.X[:, columns],
         ),
     ):
-        # The estimator knows no batches, which only the alignment would use.
-        for new_cohort in (False,) if "batch_key" in case.options else (False, True):
+        for new_cohort in (False, True):
             expected = case.expected[1 + new_cohort].loc[case.new.obs_names, fitted.classes_]
             assert_allclose(fitted.predict_proba(new, new_cohort=new_cohort), expected, atol=1e-4)
 

@@ -3,10 +3,13 @@ import pytest
 from reference.aslfn import study, with_gaps
 from scipy.special import expit
 from sklearn.datasets import load_iris, make_moons
-from sklearn.model_selection import cross_val_score
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import eelm_bio as eb
+from eelm_bio._core.elm.machine import _by_leave_one_out
 
 
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
@@ -49,6 +52,25 @@ def test_elm_output_weights_are_least_squares(n_hidden, ridge):
     hidden -= hidden.mean(axis=0)
     weights = np.linalg.solve(hidden.T @ hidden + ridge * np.eye(n_hidden), hidden.T @ y)
     assert fitted.predict(x) == pytest.approx(hidden @ weights + y.mean(), abs=1e-5)
+
+
+def test_the_ridge_is_chosen_by_leaving_one_out():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(25, 40))
+    wanted = design[:, :2] + [0.3, 2] * rng.normal(size=(25, 2))
+    design, wanted = design - design.mean(axis=0), wanted - wanted.mean(axis=0)
+    ridges = np.logspace(-8, 2, 31) * np.linalg.norm(design, 2) ** 2
+    expected = RidgeCV(ridges, alpha_per_target=True).fit(design, wanted).coef_.T
+    assert _by_leave_one_out(design, wanted) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_regressor_suits_wide_data():
+    x = study((60,), 800, seed=3).X
+    ours, peer = (
+        r2_score(x[:, :10], cross_val_predict(model, x[:, 10:], x[:, :10]))
+        for model in (eb.ELMRegressor(), RidgeCV(np.logspace(0, 5, 11), alpha_per_target=True))
+    )
+    assert ours > peer - 0.03 > 0.05
 
 
 @pytest.mark.parametrize("options", [{"n_hidden": 0}, {"ridge": -1}])

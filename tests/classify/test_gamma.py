@@ -76,7 +76,7 @@ def test_five_percent_of_null_features_reach_five_percent():
 
 def test_the_filter_is_benjamini_hochberg_or_the_papers():
     z = np.random.default_rng(0).normal(size=(500, 2)) + 3.0 * (np.arange(500) < 60)[:, None]
-    found = Association(z, z)
+    found = Association(z, z, np.ones_like(z))
     expected = stats.false_discovery_control(found.pvalue, axis=None).reshape(z.shape) <= 0.1
     assert np.array_equal(passes_filter(found, 0.1, fdr=True), expected)
     assert np.array_equal(passes_filter(found, 0.05, fdr=False), found.pvalue < 0.05)

@@ -48,6 +48,8 @@ def test_every_format_version_still_gives_its_answers(version):
     new.var_names = saved["features"]
     eb.tl.aslfn_predict(new, FIXTURES / f"model_v{version}.h5")
     assert new.obsm["aslfn_proba"] == pytest.approx(np.array(saved["proba"]), abs=1e-6)
+    typicality = saved.get("typicality", [np.nan] * new.n_obs)
+    assert new.obs["aslfn_typicality"].tolist() == pytest.approx(typicality, abs=1e-5, nan_ok=True)
 
 
 def test_the_file_holds_plain_arrays_and_no_sample(trained, path):

@@ -213,12 +213,25 @@ def test_the_estimator_aligns_as_the_tool_does(model):
     assert fitted.set_params(new_cohort=True).score(new.X, new.obs["label"]) > 0.95
 
 
-def test_a_lead_marker_has_a_say_only_where_it_equals_the_network(model):
-    led = study((100, 100), effect=0)
-    led.X[:, 0] = np.random.default_rng(0).normal(np.repeat([0, 2], 100))
-    arrays = train(led).uns["aslfn"]["model"]
-    assert arrays["marker_share"] > 0.5 > 0.2 > model.uns["aslfn"]["model"]["marker_share"]
-    assert arrays["marker_weights"] @ np.diff(arrays["class_means"]) == pytest.approx(1, abs=0.01)
+def test_a_samples_loading_changes_little(model):
+    new = elsewhere(study((30, 30), seed=1))
+    expected = run(new, model, new_cohort=True)
+    new.X += np.random.default_rng(0).normal(0, 3, (60, 1))
+    found = run(new, model, new_cohort=True)
+    assert found.obs["aslfn"].tolist() == expected.obs["aslfn"].tolist()
+    assert found.obsm["aslfn_proba"] == pytest.approx(expected.obsm["aslfn_proba"], abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_class_is_lost_where_the_platform_hardly_tells_two_apart(seed):
+    known, new = study((40,) * 3, effect=3, seed=seed), study((30,) * 3, effect=3, seed=9 + seed)
+    # B and C each get most of the other's markers.
+    new.X[30:60, 10:15] += 1.8
+    new.X[60:, 5:10] += 1.8
+    new = elsewhere(new)
+    result = run(new, train(known), new_cohort=True)
+    assert result.obs["aslfn"].value_counts().min() > 15
+    assert accuracy(result) > 0.85
 
 
 @pytest.mark.parametrize("code", [0, -999])
@@ -261,7 +274,7 @@ def test_more_samples_of_a_training_site_are_no_shift_and_another_site_is():
         run(elsewhere(study(seed=5), 1, seed=9), model)
 
 
-@pytest.mark.filterwarnings("ignore:Batches .* cannot be left out")
+@pytest.mark.filterwarnings("ignore:Batches .* cannot be left out", "ignore:No feature passes")
 def test_one_sample_that_links_two_sites_is_not_stored_as_their_difference():
     sites = ["north"] * 19 + ["south"] * 21
     assert not train(study(), batch_key=sites).uns["aslfn"]["model"]["batch_axes"].size

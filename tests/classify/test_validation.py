@@ -19,7 +19,7 @@ from eelm_bio._core.classify.metrics import (
     roc_points,
     score,
 )
-from eelm_bio._slots.classification import curves_of
+from eelm_bio._slots.scores import curves_of
 from eelm_bio.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike any training sample")
@@ -101,8 +101,9 @@ def test_cross_validation_counts_for_half_as_many_samples(model):
 def test_repeated_samples_do_not_narrow_the_intervals(model, new):
     new.obs["patient"] = new.obs_names
     twice = ad.concat([new, new], index_unique="-")
-    expected = scores(new, model)["sensitivity_ci"]
-    assert scores(twice, model, groups="patient")["sensitivity_ci"] == pytest.approx(expected)
+    expected = scores(new, model, positive="B")["sensitivity_ci"]
+    found = scores(twice, model, positive="B", groups="patient")
+    assert found["sensitivity_ci"] == pytest.approx(expected)
 
 
 def test_labels_as_another_site_spells_them():
@@ -114,10 +115,31 @@ def test_labels_as_another_site_spells_them():
 
 @pytest.mark.parametrize(
     ("classes", "expected"),
-    [("case control", 0), ("normal tumour", 1), ("ER+ ER-", 0), ("0 1", 1), ("a b c", None)],
+    [
+        *(([False, True], 1), (["TRUE", "FALSE"], 0), ([0, 1], 1), (["1.0", "0.0"], 0)),
+        *((names.split(), None) for names in ("case control", "AD HC", "no yes", "1 2", "0 1 2")),
+    ],
 )
-def test_the_default_positive_class(classes, expected):
-    assert positive_code(classes.split(), None) == expected
+def test_only_the_labels_type_decides_a_positive_class(classes, expected):
+    assert positive_code(classes, None) == expected
+
+
+def test_without_a_positive_class_each_has_its_figures_under_its_name(model, new, tmp_path):
+    found = scores(new, model, report=tmp_path / "page.html")
+    assert not {"positive", "sensitivity", "specificity", "ppv", "npv"} & set(found)
+    recall = reference.recall_score(new.obs["label"], new.obs["aslfn"], average=None)
+    assert found["per_class"]["classes"].tolist() == ["A", "B"]
+    assert found["per_class"]["sensitivity"] == pytest.approx(recall)
+    page = (tmp_path / "page.html").read_text()
+    assert f"recognised {round(70 * recall[0])} of 70 samples that are <b>A</b>" in page
+    assert "Sensitivity (" not in page
+
+
+def test_probabilities_that_hardly_vary_have_no_calibration_slope():
+    rng, truth = np.random.default_rng(0), np.arange(60) % 2
+    proba = 0.5 + 1e-3 * (truth + rng.normal(size=60))
+    found = score(truth, np.c_[1 - proba, proba], np.full(2, 30), np.full(2, 0.5), "ab", 1)
+    assert np.isnan([found["calibration_slope"], found["calibration_intercept"]]).all()
 
 
 def test_labels_that_the_model_lacks(model, new):
@@ -135,7 +157,7 @@ def test_labels_that_the_model_lacks(model, new):
 
 def test_controls_alone_give_a_specificity(model, new, tmp_path):
     controls = new[:70].copy()
-    found = scores(controls, model, report=tmp_path / "page.html")
+    found = scores(controls, model, positive="B", report=tmp_path / "page.html")
     assert found["specificity"] == np.mean(controls.obs["aslfn"] == "A")
     assert np.isnan([found["sensitivity"], found["auc"], found["calibration_error"]]).all()
     page = (tmp_path / "page.html").read_text()
@@ -149,8 +171,9 @@ def test_each_batch_is_left_out():
     adata.X[2::3, :5] += 5  # At this site everyone has the markers of A.
     eb.tl.aslfn_classify(adata, "label", cv=2, batch_key="site")
     found, batches = adata.uns["aslfn"]["metrics"], adata.uns["aslfn"]["batches"]
+    known = adata[adata.obs["site"] != "z"]
     others = eb.ASLFNClassifier(check_scale=False).fit(
-        adata.X[adata.obs["site"] != "z"], adata.obs["label"][adata.obs["site"] != "z"]
+        known.X, known.obs["label"], batch_key=known.obs["site"]
     )
     expected = others.score(adata.X[2::3], adata.obs["label"][2::3])
     assert batches["names"].tolist() == ["x", "y", "z"]
@@ -161,9 +184,9 @@ def test_each_batch_is_left_out():
 
 def test_batches_that_cannot_be_left_out(tmp_path):
     adata = study()
-    with pytest.warns(UserWarning, match="coincides with a class"):
-        eb.tl.aslfn_classify(adata, "label", cv=2, batch_key="label", report=tmp_path / "a.html")
-    assert "may be telling the batches apart" in (tmp_path / "a.html").read_text()
+    sites = ["x"] * 30 + ["y"] * 10  # Only x has class A.
+    with pytest.warns(UserWarning, match="Batches 'x' cannot be left out"):
+        eb.tl.aslfn_classify(adata, "label", cv=2, batch_key=sites, report=tmp_path / "a.html")
     with pytest.raises(ValueError, match="no batch for 1 samples"):
         eb.tl.aslfn_classify(adata, "label", batch_key=[None, *"xyz" * 13])
     with pytest.raises(ValueError, match="only one batch"):
@@ -231,9 +254,10 @@ def test_the_shell_from_training_to_the_report(tmp_path, monkeypatch):
         r"(?s)batch out: .*Signature: 'gene", run(f"classify known.h5ad a.csv {options}")
     )
     assert "--new-cohort" in run("predict m.h5 new.h5ad b.csv")
-    said = run("predict m.h5 new.h5ad b.csv --new-cohort --label label --report b.html")
+    options = "--new-cohort --label label --positive ill --report b.html"
+    said = run(f"predict m.h5 new.h5ad b.csv {options}")
     table = pd.read_csv("b.csv")
-    found = np.sum((table["predicted"] == "ill") & (table["label"] == "ill"))
+    found = np.sum((table["nearest"] == "ill") & (table["label"] == "ill"))
     assert f"For 'ill': sensitivity {found / 10:.2f}" in said
     assert f"the model recognised {found}." in (tmp_path / "b.html").read_text()
     run("predict m.h5 new.h5ad c.csv --new-cohort --report c.html")

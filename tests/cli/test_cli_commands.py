@@ -87,7 +87,9 @@ def test_classify_then_predict(table):
         "--features features.xlsx"
     ).stdout
     assert "Balanced accuracy over 5 folds: 1.000" in said
-    assert list(pd.read_csv("classes.csv")["predicted"]) == ["'=ill()", "well"] * 10
+    classes = pd.read_csv("classes.csv")
+    assert list(classes["nearest"]) == ["'=ill()", "well"] * 10
+    assert classes["predicted"].equals(classes["nearest"].where(classes["typicality"] >= 0.05))
     assert pd.read_excel("features.xlsx", engine="openpyxl")["aslfn_selected"][:30].all()
     table[::-1].to_csv("new.tsv", sep="\t")
     run("predict model.h5 new.tsv new.xlsx")

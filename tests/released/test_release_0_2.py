@@ -92,7 +92,10 @@ def test_a_classifier_predicts_as_it_did(source, new_cohort):
     new = ad.AnnData((ROWS if name == "zeros" else PROTEINS).X.copy(), var=PROTEINS.var[[]])
     eb.tl.aslfn_predict(new, model, new_cohort=new_cohort)
     expected = np.loadtxt(FILES / f"{name}{'_cohort' * new_cohort}_predictions.txt")
-    assert_allclose(new.obsm["aslfn_proba"], expected, atol=1e-4)
+    # The alignment is no part of a model, and old models get today's.
+    assert_allclose(new.obsm["aslfn_proba"], expected, atol=0.03 if new_cohort else 1e-4)
+    assert_array_equal(new.obs["aslfn"].cat.codes, expected.argmax(axis=1))
+    assert new.obs["aslfn_typicality"].isna().all()
 
 
 def test_a_classification_can_be_drawn():

@@ -4,6 +4,7 @@ A signature is chosen to predict the scores of a model of many features, not the
 noisier ("preconditioning": Paul, Bair, Hastie and Tibshirani 2008).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,13 +14,15 @@ from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.elm import solve_ridge
 from eelm_bio._runtime.threads import Workers
 
+from .batches import members_of
 from .gamma import Association, FeatureRanks
-from .inputs import standardise
 from .metrics import balancing_weights
 
 _LEAST_SIGNAL = 0.3  # A few real markers barely raise the mean z² of thousands of features.
+_NEGLIGIBLE = 1e-6
 SHORTEST_LIST = 10  # Of the features that one contrast's nodes draw from.
 _CANDIDATES = 1000  # For a signature.
+_MOST_STEPS = 100  # Of forward selection. Little is then left to explain, and gamma decides.
 _RIDGE = 1.0  # Of the model of all candidates, whose prior variances sum to 1.
 # Selection pretends that each standardised feature carries this much more noise, on top of twice
 # its variance within the classes. It then prefers features that back each other up to those that
@@ -29,19 +32,28 @@ _EXTRA_VARIANCE = 0.3
 
 @dataclass(frozen=True)
 class FeatureEvidence:
-    """What some labelled samples say about each feature."""
+    """What some labelled samples say about each feature's values, and then about each gap input."""
 
     association: Association  # The contrasts that the filter and the nodes use.
     each_class: Association  # Against the rest.
     passed: Bools  # The filter.
     relevance: Floats  # The prior variance of each direct link, up to a factor.
 
+    @property
+    def usable(self) -> Bools:
+        """All values, and the gap inputs that show some signal."""
+        return self.relevance >= 1
+
+    def __getitem__(self, units: Ints) -> "FeatureEvidence":
+        return FeatureEvidence(*(part[units] for part in vars(self).values()))
+
 
 def weigh_features(
     ranking: FeatureRanks,
     codes: Ints,
-    n_classes: int,
+    gaps: Callable[[Floats], Association],
     varies: Bools,
+    n_classes: int,
     *,
     ordered: bool,
     alpha: float,
@@ -49,21 +61,31 @@ def weigh_features(
 ) -> FeatureEvidence:
     """Gamma needs an order: that of the classes, or else each class against the rest.
 
-    Samples with code -1 are left out.
+    Samples with code -1 are left out. `gaps` gives the gap inputs' association with contrasts.
     """
-    association = ranking.against_rest(codes, n_classes)
-    if n_classes == 2:
-        association = Association(association.gamma[:, 1:], association.z[:, 1:])
-    each_class, strength = association, np.abs(association.z).max(axis=1)
+    n_values, contrasts = len(varies), slice(int(n_classes == 2), None)  # Two mirror each other.
+    each_class = ranking.against_rest(codes, n_classes).above(gaps(np.eye(n_classes)))
+    association = each_class[:, contrasts]
+    strength = np.abs(association.z).max(axis=1)
     if ordered and n_classes > 2:
-        association = ranking.along_order(codes, n_classes)
+        stages = np.arange(float(n_classes))[:, None]
+        association = ranking.along_order(codes, n_classes).above(gaps(stages))
         strength = np.maximum(strength, np.abs(association.z[:, 0]))
-    # Empirical Bayes: of a z² that fails the filter, only this share is signal.
-    mean_square = float(np.sum(association.z**2)) / max(association.z[varies].size, 1)
-    signal = 1 - 1 / max(mean_square, 1)
-    passed = np.asarray(passes_filter(association, alpha, fdr).any(axis=1))
-    relevance = 1 + np.where(passed, 1, max(signal, _LEAST_SIGNAL)) * strength**2
-    return FeatureEvidence(association, each_class, passed, relevance)
+    # Values and gaps are filtered apart, so that many real markers let no random gaps through.
+    values, detections = association[:n_values], association[n_values:]
+    passed = np.vstack([passes_filter(kind, alpha, fdr) for kind in (values, detections)])
+    found = np.asarray(passed.any(axis=1))
+    signal = max(_signal_share(values.z[varies]), _LEAST_SIGNAL)
+    relevance = 1 + np.where(found, 1, signal) * strength**2
+    # Gaps, unlike values, need not say anything at all.
+    share = np.where(found[n_values:], 1, max(_signal_share(detections.z), _NEGLIGIBLE))
+    relevance[n_values:] = share * (1 + strength[n_values:] ** 2)
+    return FeatureEvidence(association, each_class, found, relevance)
+
+
+def _signal_share(z: Floats) -> float:
+    """Empirical Bayes: of a z² that fails the filter, only this share is signal."""
+    return 1 - 1 / max(float(np.sum(z**2)) / max(z.size, 1), 1)
 
 
 def passes_filter(association: Association, alpha: float, fdr: bool) -> Bools:
@@ -80,12 +102,15 @@ def passes_filter(association: Association, alpha: float, fdr: bool) -> Bools:
     return strength >= survivors.min(initial=np.inf)
 
 
-def node_candidates(association: Association, alpha: float, fdr: bool) -> Bools:
+def node_candidates(evidence: FeatureEvidence, alpha: float, fdr: bool) -> Bools:
     """What the nodes may take: the features that pass, made up to 10 with the next best.
 
     A small class cannot get a rank test past the FDR even with a perfect marker, and nodes on one
     or two features are at the mercy of those. With no sign of any marker there are no nodes.
     """
+    usable = evidence.usable[:, None]
+    gamma, z, untied = (part * usable for part in vars(evidence.association).values())
+    association = Association(gamma, z, untied)
     passed, strength = passes_filter(association, alpha, fdr), np.abs(association.z)
     if not fdr or not (passed.any() or np.abs(association.gamma).max() == 1):
         return passed
@@ -95,20 +120,34 @@ def node_candidates(association: Association, alpha: float, fdr: bool) -> Bools:
 
 
 def choose_signature(
-    x: Floats, rows: Ints, labels: Ints, evidence: FeatureEvidence, count: int, tie_order: Ints
+    standardised: Callable[[Ints], Floats],
+    labels: Ints,
+    batches: Ints | None,
+    evidence: FeatureEvidence,
+    feature_of: Ints,
+    count: int,
+    tie_order: Ints,
 ) -> Ints:
     """Up to `count` features, in the order chosen, so that any first few are a signature too.
 
-    The candidates are the strongest of each class, in equal numbers.
+    A feature can be chosen for its values or for its gaps. `standardised` gives the samples'
+    columns for some of these units, and `feature_of` has each unit's feature.
     """
-    strength = np.abs(evidence.each_class.z[tie_order])
-    each = min(max(_CANDIDATES // strength.shape[1], count), len(strength))
-    tried = tie_order[np.unique(np.argpartition(-strength, each - 1, axis=0)[:each])]
-    z = standardise(x.take(tried, axis=1), rows)
-    return tried[_forward_selection(z, labels, evidence.relevance[tried], count)]
+    usable = tie_order[evidence.usable[tie_order]]
+    # The classes take turns, each with its strongest.
+    places = np.argsort(np.argsort(-np.abs(evidence.each_class.z[usable]), 0, kind="stable"), 0)
+    ranked = usable[np.argsort(places.min(axis=1), kind="stable")]
+    tried, steps = ranked[:_CANDIDATES], min(count, _MOST_STEPS)
+    z, relevance = standardised(tried), evidence.relevance[tried]
+    chosen = tried[_forward_selection(z, labels, batches, relevance, steps)]
+    varied = ranked[evidence.each_class.untied[ranked].any(axis=1)]
+    features = feature_of[np.concatenate([chosen, varied])]
+    return features[np.sort(np.unique(features, return_index=True)[1])][:count]
 
 
-def _forward_selection(z: Floats, labels: Ints, relevance: Floats, count: int) -> Ints:
+def _forward_selection(
+    z: Floats, labels: Ints, batches: Ints | None, relevance: Floats, count: int
+) -> Ints:
     """Columns of `z`, each the one that best predicts what the earlier ones leave of the scores.
 
     Gaps must hold 0, so that a feature earns nothing where it was not measured.
@@ -116,7 +155,12 @@ def _forward_selection(z: Floats, labels: Ints, relevance: Floats, count: int) -
     weights = balancing_weights(labels) / len(labels)
     member = (labels[:, None] == np.unique(labels)).astype(float)
     root = np.sqrt(weights)[:, None]
-    z, targets = (root * (each - weights @ each) for each in (z, member))
+    z, targets = z.astype(float), member.copy()
+    for rows in members_of(batches, len(labels)):
+        for each in (z, targets):
+            each[rows] = root[rows] * (
+                each[rows] - weights[rows] @ each[rows] / weights[rows].sum()
+            )
     scores = _leave_one_out_fit(z * np.sqrt(relevance / relevance.sum()), targets)
     covariance = scores.T @ z
     total = np.einsum("ij,ij->j", z, z)
@@ -150,8 +194,41 @@ def _leave_one_out_fit(design: Floats, targets: Floats) -> Floats:
     return (fitted - leverage[:, None] * targets) / (1 - leverage[:, None])
 
 
-def class_association(x: Floats, codes: Ints, n_classes: int) -> Association:
-    """Each class against the rest."""
+@dataclass(frozen=True)
+class Markers:
+    """The evidence as users see it, with one row for each feature.
+
+    Where its gaps pass the filter, gamma ranks "undetected" below every value, and z is the larger
+    of its values' and its gaps'.
+    """
+
+    association: Association
+    each_class: Association
+    passed: Bools
+    by_gaps: Bools
+
+    @classmethod
+    def of(cls, evidence: FeatureEvidence, gap_inputs: Ints) -> "Markers":
+        count = len(evidence.passed) - len(gap_inputs)
+        telling = np.flatnonzero(evidence.passed[count:])
+        features, by_gaps = gap_inputs[telling], np.zeros(count, bool)
+        by_gaps[features] = True
+
+        def joined(units: Association) -> Association:
+            whole, values, gaps = units[np.arange(count)], units[features], units[count + telling]
+            whole.untied[features] = untied = values.untied + gaps.untied
+            excess = values.gamma * values.untied + gaps.gamma * gaps.untied
+            whole.gamma[features] = excess / np.where(untied > 0, untied, 1)
+            whole.z[features] = np.where(np.abs(gaps.z) > np.abs(values.z), gaps.z, values.z)
+            return whole
+
+        passed = evidence.passed[:count] | by_gaps
+        return cls(joined(evidence.association), joined(evidence.each_class), passed, by_gaps)
+
+
+def class_association(x: Floats, codes: Ints, n_classes: int, by_gaps: Bools) -> Association:
+    """Each class against the rest. In the features `by_gaps`, a gap ranks below every value."""
+    x = np.where(np.isnan(x) & by_gaps, -np.inf, x)
     return FeatureRanks(x, Workers(1)).against_rest(codes, n_classes)
 
 

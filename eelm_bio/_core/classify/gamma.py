@@ -1,10 +1,13 @@
 """Goodman-Kruskal gamma between every feature and the class, exact with ties and gaps.
 
 Each feature is sorted once. The gamma of any subset of the samples, such as a training fold, then
-takes one walk along that order, and reads nothing of the samples left out.
+takes one walk along that order, and reads nothing of the samples left out. With batches, only pairs
+from one batch count: the partial gamma of Davis (1967), with van Elteren's weights.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -13,70 +16,122 @@ from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._runtime.jit import kernel
 from eelm_bio._runtime.threads import Workers, blocks
 
+from .batches import members_of
+
 _BLOCK_CELLS = 2**17
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    """Features by contrasts, of the concordant pairs C and the discordant pairs D."""
+
+    excess: Floats  # C - D
+    untied: Floats  # C + D
+    variance: Floats  # Of C - D under independence: Kendall's, corrected for ties.
+
+    @classmethod
+    def zeros(cls, n_features: int, n_contrasts: int) -> "PairCounts":
+        return cls(*np.zeros((3, n_features, n_contrasts)))
+
+    def add(self, other: "PairCounts", weight: float) -> None:
+        self.excess[:] += weight * other.excess
+        self.untied[:] += weight * other.untied
+        self.variance[:] += weight**2 * other.variance
 
 
 @dataclass(frozen=True)
 class Association:
     """Features by contrasts. Where no pair of samples tells, gamma and z are 0.
 
-    `z` is C - D (concordant less discordant pairs) over its standard deviation under independence,
-    by Kendall's tie-corrected variance. Gamma over its own standard error calls too many features.
+    `z` is C - D over its standard deviation under independence. Gamma over its own standard error
+    calls too many features.
     """
 
     gamma: Floats
     z: Floats
+    untied: Floats  # The pairs that gamma is from.
+
+    @classmethod
+    def of(cls, pairs: PairCounts) -> "Association":
+        told = pairs.untied > 0
+        gamma = pairs.excess / np.where(told, pairs.untied, 1)
+        return cls(gamma, pairs.excess / np.sqrt(np.where(told, pairs.variance, 1)), pairs.untied)
 
     @property
     def pvalue(self) -> Floats:
         return 2 * ndtr(-np.abs(self.z))
 
-    def of_features(self, columns: Ints) -> "Association":
-        return Association(self.gamma[columns], self.z[columns])
+    def __getitem__(self, index: Any) -> "Association":
+        return Association(self.gamma[index], self.z[index], self.untied[index])
+
+    def above(self, other: "Association") -> "Association":
+        """These features, and then the other's."""
+        return Association(
+            *map(np.vstack, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     def strongest(self) -> tuple[Floats, Floats]:
         """Gamma and p of each feature's most significant contrast, with Bonferroni's correction."""
-        best = np.arange(len(self.z)), np.abs(self.z).argmax(axis=1)
-        pvalue = Association(self.gamma[best], self.z[best]).pvalue
-        return self.gamma[best], np.minimum(pvalue * self.z.shape[1], 1)
+        best = self[np.arange(len(self.z)), np.abs(self.z).argmax(axis=1)]
+        return best.gamma, np.minimum(best.pvalue * self.z.shape[1], 1)
 
 
 class FeatureRanks:
-    """The order of the samples in each feature."""
+    """The order of the samples in each feature, within each batch."""
 
-    def __init__(self, x: Floats, workers: Workers) -> None:
-        n_samples, n_features = x.shape
-        self._order = np.empty((n_features, n_samples), np.int32)
-        self._tied = np.zeros((n_features, n_samples), np.bool_)  # Equal to the next in order.
-        self._seen = np.empty(n_features, np.int64)
-        self._has_ties = np.empty(n_features, np.bool_)
-        self._blocks = blocks(n_features, max(16, _BLOCK_CELLS // max(n_samples, 1)))
-        workers.map(lambda block: self._sort(x, block), self._blocks)
+    def __init__(self, x: Floats, workers: Workers, batches: Ints | None = None) -> None:
+        self._n_features = x.shape[1]
+        self._batches = [(rows, _Order(x, rows, workers)) for rows in members_of(batches, len(x))]
+
+    def against_rest(self, codes: Ints, n_classes: int) -> Association:
+        """Each class against all others. Samples with code -1 are left out."""
+
+        def count(order: _Order, codes: Ints, *counts: Floats) -> None:
+            slots = (codes + 1).astype(np.uint32)
+            _against_rest(order.rows, order.tied, order.has_ties, order.seen, slots, *counts)
+
+        return self._summed(count, codes, n_classes)
+
+    def along_order(self, codes: Ints, n_classes: int) -> Association:
+        """The single contrast of classes that are ordered by their codes."""
+
+        def count(order: _Order, codes: Ints, *counts: Floats) -> None:
+            codes = codes.astype(np.int64)
+            _along_order(order.rows, order.tied, order.seen, codes, n_classes, *counts)
+
+        return self._summed(count, codes, 1)
+
+    def _summed(self, count: Callable[..., None], codes: Ints, n_contrasts: int) -> Association:
+        total = PairCounts.zeros(self._n_features, n_contrasts)
+        for rows, order in self._batches:
+            pairs = PairCounts.zeros(self._n_features, n_contrasts)
+            count(order, codes[rows], pairs.excess, pairs.untied, pairs.variance)
+            total.add(pairs, 1 / (np.count_nonzero(codes[rows] >= 0) + 1))
+        return Association.of(total)
+
+
+class _Order:
+    """Features by places: some samples in rising order, with the gaps last."""
+
+    def __init__(self, x: Floats, rows: Ints, workers: Workers) -> None:
+        n_samples, n_features = len(rows), x.shape[1]
+        self.rows = np.empty((n_features, n_samples), np.int32)
+        self.tied = np.zeros((n_features, n_samples), np.bool_)  # Equal to the next in order.
+        self.seen = np.empty(n_features, np.int64)
+        self.has_ties = np.empty(n_features, np.bool_)
+        x = x if n_samples == len(x) else x[rows]
+        parts = blocks(n_features, max(16, _BLOCK_CELLS // max(n_samples, 1)))
+        workers.map(lambda block: self._sort(x, block), parts)
 
     def _sort(self, x: Floats, block: slice) -> None:
         values = np.array(x[:, block].T, order="C")
         gaps = np.isnan(values)
-        self._seen[block] = len(x) - np.count_nonzero(gaps, axis=1) if gaps.any() else len(x)
+        self.seen[block] = len(x) - np.count_nonzero(gaps, axis=1) if gaps.any() else len(x)
         np.copyto(values, np.inf, where=gaps)  # NumPy's SIMD sort gives up on NaN.
-        self._order[block] = values.argsort(axis=1)
+        self.rows[block] = values.argsort(axis=1)
         values.sort(axis=1)
-        self._tied[block, :-1] = (values[:, 1:] == values[:, :-1]) & (values[:, 1:] < np.inf)
-        self._has_ties[block] = self._tied[block].any(axis=1)
-
-    def against_rest(self, codes: Ints, n_classes: int) -> Association:
-        """Each class against all others. Samples with code -1 are left out."""
-        gamma, z = np.zeros((2, len(self._seen), n_classes))
-        slots = (codes + 1).astype(np.uint32)
-        _against_rest(self._order, self._tied, self._has_ties, self._seen, slots, gamma, z)
-        return Association(gamma, z)
-
-    def along_order(self, codes: Ints, n_classes: int, undefined: float = 0.0) -> Association:
-        """The single contrast of classes that are ordered by their codes."""
-        gamma, z = np.full((2, len(self._seen), 1), undefined)
-        _along_order(
-            self._order, self._tied, self._seen, codes.astype(np.int64), n_classes, gamma, z
-        )
-        return Association(gamma, z)
+        self.tied[block, :-1] = (values[:, 1:] == values[:, :-1]) & (values[:, 1:] < np.inf)
+        self.has_ties[block] = self.tied[block].any(axis=1)
 
 
 @kernel
@@ -86,11 +141,12 @@ def _against_rest(
     has_ties: np.ndarray,
     seen: Ints,
     slots: Ints,
-    gamma: np.ndarray,
-    z: np.ndarray,
+    excess: np.ndarray,
+    untied: np.ndarray,
+    variance: np.ndarray,
 ) -> None:
     """With two groups, C - D follows from a rank sum. Slot 0 takes the samples left out."""
-    n_slots = gamma.shape[1] + 1
+    n_slots = excess.shape[1] + 1
     sums = np.zeros((5, n_slots), np.int64)
     everyone, size, rank_sum, ties, in_run = sums[0], sums[1], sums[2], sums[3], sums[4]
     for slot in slots:
@@ -130,15 +186,9 @@ def _against_rest(
         for slot in range(1, n_slots):
             pairs = size[slot] * (n - size[slot])
             if pairs > ties[slot]:
-                excess = rank_sum[slot] - size[slot] * (n + 1)
-                gamma[feature, slot - 1] = _ratio(excess, pairs - ties[slot])
-                z[feature, slot - 1] = excess / np.sqrt(pairs * variance_per_pair)
-
-
-@kernel
-def _ratio(excess: int, untied: int) -> float:
-    """Exactly ±1 where it should be, even if the division is done as a product."""
-    return float(np.sign(excess)) if abs(excess) == untied else excess / untied
+                excess[feature, slot - 1] = rank_sum[slot] - size[slot] * (n + 1)
+                untied[feature, slot - 1] = pairs - ties[slot]
+                variance[feature, slot - 1] = pairs * variance_per_pair
 
 
 @kernel
@@ -148,8 +198,9 @@ def _along_order(
     seen: Ints,
     codes: Ints,
     n_classes: int,
-    gamma: np.ndarray,
-    z: np.ndarray,
+    excess: np.ndarray,
+    untied: np.ndarray,
+    variance: np.ndarray,
 ) -> None:
     """Counts pairs with a Fenwick tree of the classes passed so far: any number of classes."""
     tree, size = np.zeros(n_classes + 1, np.int64), np.zeros(n_classes + 1, np.int64)
@@ -188,8 +239,10 @@ def _along_order(
                 y_pairs += members * (members - 1.0)
                 y_triples += members * (members - 1.0) * (members - 2)
             pairs, triples = n * (n - 1.0), n * (n - 1.0) * (n - 2)
-            variance = (pairs - x_pairs) * (pairs - y_pairs) / (2 * pairs)
+            variance[feature, 0] = (pairs - x_pairs) * (pairs - y_pairs) / (2 * pairs)
             if n > 2:
-                variance += (triples - x_triples) * (triples - y_triples) / (9 * triples)
-            gamma[feature, 0] = _ratio(concordant - discordant, concordant + discordant)
-            z[feature, 0] = (concordant - discordant) / np.sqrt(variance)
+                variance[feature, 0] += (
+                    (triples - x_triples) * (triples - y_triples) / (9 * triples)
+                )
+            excess[feature, 0] = concordant - discordant
+            untied[feature, 0] = concordant + discordant

@@ -117,6 +117,11 @@ class InputLayer:
         distance = np.einsum("ij,ij->i", residual, residual) / np.maximum(observed, 1)
         return FilledInputs(z, gaps, covariance, distance)
 
+    def unfilled(self, x: Floats, rows: Ints) -> Floats:
+        """Standardised for distances: hardly winsorised, and with NaN at the gaps."""
+        z, gaps = _standardised(x, rows, self.mean, self.gain, _DISTANCE_LIMIT)
+        return z if gaps is None else np.where(gaps, np.float32(np.nan), z)
+
     @cached_property
     def typical(self) -> Ints:
         """Enough of the features that vary, evenly spaced from the lowest level to the highest."""

@@ -16,9 +16,6 @@ from eelm_bio._runtime.messages import listing, option, warn
 _Z_95 = 1.959964
 _CALIBRATION_BINS = 5
 _NEWTON_STEPS = 25
-_NEGATIVE_NAMES = frozenset(
-    {"benign", "control", "controls", "ctrl", "healthy", "neg", "negative", "no", "normal", "wt"}
-)
 
 
 def score(
@@ -56,15 +53,17 @@ def score(
         "confusion": confusion,
         "per_class": per_class,
     }
+    weights = _prior_weights(truth, priors)
+    if n_classes == 2:  # These are the same for either class.
+        metrics["auc_ci"] = per_class["auc_ci"][1]
+        metrics["calibration_slope"] = _recalibration(truth == 1, proba[:, 1], weights)[1]
     if positive is not None:
-        of_positive = {name: values[positive] for name, values in per_class.items()}
-        if n_classes > 2:  # The mean over the classes keeps its name.
-            del of_positive["auc"], of_positive["auc_ci"]
-        intercept, slope = _recalibration(
-            truth == positive, proba[:, positive], _prior_weights(truth, priors)
-        )
-        metrics |= of_positive | {"calibration_intercept": intercept, "calibration_slope": slope}
+        # Of more than two classes, the mean AUC keeps its name.
+        metrics |= {name: each[positive] for name, each in per_class.items() if "auc" not in name}
+        intercept, slope = _recalibration(truth == positive, proba[:, positive], weights)
+        metrics |= {"calibration_intercept": intercept, "calibration_slope": slope}
         metrics["positive"] = str(classes[positive])
+    per_class["classes"] = np.array(list(map(str, classes)))
     if len(recall) < 2:  # One class alone cannot show how often a probability comes true.
         metrics["calibration_error"] = np.nan
     return metrics
@@ -192,11 +191,15 @@ def _prior_weights(truth: Ints, priors: Floats) -> Floats:
 def _recalibration(hit: Bools, proba: Floats, weights: Floats) -> tuple[float, float]:
     """The logistic regression of the truth on the log odds; 0 and 1 if they are right.
 
-    It has no solution where the log odds separate the classes.
+    It has no solution where the log odds separate the classes. Where they hardly vary it means
+    nothing, and is NaN too: that is, if right log odds would give a slope of 1 ± 1.
     """
     odds = logit(np.clip(proba, 1e-9, 1 - 1e-9))
     overlap = hit.any() and not hit.all() and odds[hit].min() < odds[~hit].max()
     if not overlap or odds[~hit].min() >= odds[hit].max():
+        return np.nan, np.nan
+    information = len(odds) * weights / weights.sum() * expit(odds) * expit(-odds)
+    if information @ (odds - np.average(odds, weights=information)) ** 2 < 1:
         return np.nan, np.nan
     design, fitted = np.c_[np.ones(len(odds)), odds], np.zeros(2)
     for _ in range(_NEWTON_STEPS):
@@ -243,13 +246,13 @@ def _spelling(label: object) -> str | float:
 
 
 def positive_code(classes: Sequence[Any] | np.ndarray, positive: object) -> int | None:
-    """The class named. Of two, by default the second, unless its name says that it is negative."""
+    """The class named. Otherwise there is one only if the labels are true and false, or 1 and 0."""
     if positive is None:
-        if len(classes) > 2:
-            return None
-        first, second = (str(name).strip().casefold() for name in classes)
-        negative = second in _NEGATIVE_NAMES or second.endswith(("-", "negative"))
-        return 0 if negative and first not in _NEGATIVE_NAMES else 1
+        spellings = [_spelling(name) for name in classes]
+        for no, yes in (("false", "true"), (0, 1)):
+            if len(classes) == 2 and set(spellings) == {no, yes}:
+                return spellings.index(yes)
+        return None
     if (code := int(class_codes([positive], classes)[0])) < 0:
         raise ValueError(
             f"{option('positive', positive)} is not one of the classes {listing(classes, 20)}."

@@ -1,34 +1,30 @@
-"""A fitted classifier: its arrays, its forward pass, and its file.
+"""A fitted classifier: its arrays, what makes them whole, and its forward pass.
 
-It holds no sample's values or name. The file is HDF5 with one checksummed data set per array, and
-reading it runs no code. docs/classification.md describes the format.
+It holds no sample's values or name. docs/classification.md describes the arrays.
 """
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from io import BytesIO
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import h5py
 import numpy as np
 from scipy.sparse import csr_array
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._runtime.atomic import replacing
-from eelm_bio._runtime.memory import require_memory
-from eelm_bio._runtime.messages import listing, term
+from eelm_bio._runtime.messages import listing
 from eelm_bio._runtime.threads import blocks
-from eelm_bio._version import __version__
 
+from .detection import DetectionLayer
 from .inputs import BLOCK_CELLS, FilledInputs, InputLayer, InputScale
 from .network import LINKS, HiddenLayer
+from .summary import CohortSummary
+from .typicality import Typicality
 
-FORMAT, FORMAT_VERSION = "eelm-bio aSLFN model", 3
+FORMAT_VERSION = 4
 
-# Each array's axes, and the kinds of NumPy type that it may have.
+# Each array's axes, and the kinds of NumPy type that it may have. The units are the inputs'
+# values, and then the gap inputs.
 _NETWORK = {
     "classes": ("class", "Ubiuf"),
     "priors": ("class", "f"),
@@ -43,7 +39,7 @@ _NETWORK = {
     "node_weights": ("node link", "f"),
     "node_bias": ("node", "f"),
     "node_output": ("node class", "f"),
-    "direct_output": ("input class", "f"),
+    "direct_output": ("unit class", "f"),
     "intercept": ("class", "f"),
     "distance_limit": ("", "f"),
 }
@@ -52,41 +48,49 @@ _SINCE_VERSION_2 = {
     "gap_codes": ("code", "f"),
     "log_offset": ("", "f"),
     "class_sizes": ("class", "i"),
-    "class_means": ("input class", "f"),
-    "batch_axes": ("input axis", "f"),
-    "batch_free_variance": ("input", "f"),
+    "class_means": ("unit class", "f"),
+    "batch_axes": ("unit axis", "f"),
+    "batch_free_variance": ("unit", "f"),
     "score_means": ("class class", "f"),
     "score_covariance": ("class class", "f"),
-    "marker_weights": ("input", "f"),
-    "marker_share": ("", "f"),
     "least_sample_sd": ("", "f"),
 }
 _SINCE_VERSION_3 = {"unlogged": ("", "b"), "has_zeros": ("", "b"), "class_order": ("class", "i")}
+_SINCE_VERSION_4 = {
+    "by_gaps": ("input", "b"),
+    "abundance": ("input", "f"),
+    "detected_share": ("input class", "f"),
+    "curve": ("coefficient", "f"),
+    "gap_inputs": ("gap", "i"),
+    "gap_mean": ("gap", "f"),
+    "gap_gain": ("gap", "f"),
+    "profiles": ("unit class", "f"),
+    "precision": ("unit", "f"),
+    "marker_weight": ("unit", "f"),
+    "usual_distance": ("class", "f"),
+    "n_held_out": ("class", "i"),
+    "distance_sd": ("", "f"),
+    "rep": ("name", "U"),
+    "rep_variance": ("dimension", "f"),
+}
+_LAYOUTS = (_NETWORK, _SINCE_VERSION_2, _SINCE_VERSION_3, _SINCE_VERSION_4)
 
 
 @dataclass(frozen=True, eq=False)
-class CohortSummary:
-    """Averages over the training samples, to recognise another cohort and align it."""
+class Representation:
+    """Where a model's features are dimensions of `obsm`. Both arrays are empty otherwise."""
 
-    class_sizes: Ints
-    class_order: Ints  # For random draws, which must not follow the classes' names.
-    class_means: Floats  # Inputs by classes, standardised, and without the batches' effects.
-    batch_axes: Floats  # Inputs by the directions in which the training batches differ.
-    batch_free_variance: Floats  # Per input: the share of its variance that one batch has.
-    score_means: Floats  # True class by class: the mean log odds of held-out samples, ...
-    score_covariance: Floats  # ... and their covariance within a true class.
-    marker_weights: Floats  # Per input: a score that differs by 1 between two classes, ...
-    marker_share: float  # ... and its weight beside the network in another cohort.
-    least_sample_sd: float  # See `qc.are_flat`.
+    rep: np.ndarray = field(default_factory=lambda: np.empty(0, str))  # Its one name.
+    rep_variance: Floats = field(default_factory=lambda: np.empty(0))  # Tells one PCA from another.
 
-    @property
-    def shares(self) -> Floats:
-        return self.class_sizes / self.class_sizes.sum()
 
-    def within_variance(self) -> Floats:
-        """Of each standardised input. A marker is not trusted to be as tight in another cohort."""
-        free = self.batch_free_variance
-        return np.maximum(free - self.class_means**2 @ self.shares, 0.1 * free)
+class Layers(NamedTuple):
+    """What a network computes for some samples."""
+
+    filled: FilledInputs
+    z: Floats  # Samples by units: the filled values, and then the gap inputs.
+    hidden: Floats
+    logits: Floats
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,6 +102,7 @@ class ClassifierModel:
     features: np.ndarray  # The names of all features of the training data, ...
     inputs: Ints  # ... and which of them the model reads.
     selected: Bools
+    by_gaps: Bools  # The inputs whose gaps passed the filter.
     mean: Floats
     gain: Floats
     loadings: Floats
@@ -110,7 +115,10 @@ class ClassifierModel:
     intercept: Floats
     distance_limit: float
     scale: InputScale  # From values as measured to the scale of `mean` and `gain`.
+    detection: DetectionLayer
     cohort: CohortSummary | None  # Version 1 has none.
+    typicality: Typicality | None  # Before version 4 there is none.
+    representation: Representation = field(default_factory=Representation)
 
     def __repr__(self) -> str:
         return (
@@ -123,11 +131,11 @@ class ClassifierModel:
         return InputLayer(self.mean, self.gain, self.loadings, self.noise)
 
     def hidden_weights(self) -> csr_array:
-        """As nodes by inputs."""
+        """As nodes by units."""
         nodes = np.repeat(np.arange(len(self.node_bias)), self.node_inputs.shape[1])
         return csr_array(
             (self.node_weights.ravel(), (nodes, self.node_inputs.ravel())),
-            shape=(len(self.node_bias), len(self.inputs)),
+            shape=(len(self.node_bias), len(self.direct_output)),
         )
 
     def selected_features(self) -> Bools:
@@ -136,12 +144,17 @@ class ClassifierModel:
         selected[self.inputs] = self.selected
         return selected
 
-    def forward(self, x: Floats, rows: Ints) -> tuple[FilledInputs, Floats, Floats]:
-        """The three layers' outputs. The columns of `x` are the inputs, on the working scale."""
+    def forward(self, x: Floats, rows: Ints) -> Layers:
+        """The columns of `x` are the inputs, on the working scale."""
         filled = self.input_layer.apply(x, rows)
-        hidden = HiddenLayer(self.node_inputs, self.node_weights, self.node_bias)(filled.z)
-        logits = filled.z @ self.direct_output + hidden @ self.node_output + self.intercept
-        return filled, hidden, logits
+        z = np.hstack([filled.z, self.detection(x, rows)])
+        hidden = HiddenLayer(self.node_inputs, self.node_weights, self.node_bias)(z)
+        logits = z @ self.direct_output + hidden @ self.node_output + self.intercept
+        return Layers(filled, z, hidden, logits)
+
+    def without(self, lacking: Bools) -> Self:
+        """For samples from a platform that does not measure these inputs."""
+        return replace(self, detection=self.detection.without(lacking))
 
     def in_blocks(self, rows: Ints) -> list[Ints]:
         """As many rows at a time as `forward` should be given."""
@@ -152,7 +165,12 @@ class ClassifierModel:
         arrays = {name: getattr(self, name) for name in _NETWORK}
         if self.cohort is None:
             return {"format_version": 1, **arrays}
-        return {"format_version": FORMAT_VERSION, **arrays, **vars(self.scale), **vars(self.cohort)}
+        parts: list[Any] = [self.scale, self.cohort]
+        if self.typicality is not None:
+            arrays["by_gaps"] = self.by_gaps
+            parts += [self.detection, self.typicality, self.representation]
+        arrays |= {each.name: getattr(part, each.name) for part in parts for each in fields(part)}
+        return {"format_version": 3 if self.typicality is None else FORMAT_VERSION, **arrays}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], what: str = "The model") -> Self:
@@ -161,20 +179,25 @@ class ClassifierModel:
         checked = _what_earlier_versions_imply(checked) | checked
 
         def part(kind: Any) -> Any:
-            return kind(**{field.name: checked[field.name] for field in fields(kind)})
+            return kind(**{each.name: checked[each.name] for each in fields(kind)})
 
+        version, shape = arrays["format_version"], checked["direct_output"].shape
         return cls(
             **{name: checked[name] for name in _NETWORK},
+            by_gaps=checked["by_gaps"],
             scale=part(InputScale),
-            cohort=part(CohortSummary) if arrays["format_version"] >= 2 else None,
+            detection=part(DetectionLayer) if version >= 4 else DetectionLayer.none(*shape),
+            cohort=part(CohortSummary) if version >= 2 else None,
+            typicality=part(Typicality) if version >= 4 else None,
+            representation=part(Representation) if version >= 4 else Representation(),
         )
 
 
 def _checked(arrays: Mapping[str, Any], what: str) -> dict[str, Any]:
     """The arrays of this format version, if they are whole and fit each other."""
-    _check_version(version := arrays.get("format_version"), what)
+    check_version(version := arrays.get("format_version"), what)
     checked: dict[str, Any] = {}
-    sizes = {"link": LINKS}
+    sizes = {"link": LINKS, "coefficient": 2}
 
     def require(holds: Any, name: str) -> None:
         if not holds:
@@ -183,7 +206,7 @@ def _checked(arrays: Mapping[str, Any], what: str) -> dict[str, Any]:
                 "Get another copy, or train it again."
             )
 
-    for layout in (_NETWORK, _SINCE_VERSION_2, _SINCE_VERSION_3)[: int(version or 0)]:
+    for layout in _LAYOUTS[: int(version or 0)]:
         for name, (axes, kinds) in layout.items():
             require(name in arrays, name)
             array = np.asarray(arrays[name])
@@ -195,8 +218,11 @@ def _checked(arrays: Mapping[str, Any], what: str) -> dict[str, Any]:
                 array.dtype.kind != "f" or name == "gap_codes" or np.isfinite(array).all(), name
             )
             checked[name] = array if axes else array.item()
-    for name, size in (("inputs", sizes["feature"]), ("node_inputs", sizes["input"])):
-        require(size and np.all((checked[name] >= 0) & (checked[name] < size)), name)
+    require(sizes["unit"] == sizes["input"] + sizes.get("gap", 0), "direct_output")
+    for name, axis in (("inputs", "feature"), ("node_inputs", "unit"), ("gap_inputs", "input")):
+        places = checked.get(name, 0)
+        require(sizes[axis] and np.all((places >= 0) & (places < sizes[axis])), name)
+    require(not sizes.get("gap") or checked["detected_share"].any(), "detected_share")
     for name in ("priors", "noise", "batch_free_variance"):
         require(np.all(checked.get(name, 1) > 0), name)
     require(len(np.unique(checked["classes"])) == sizes["class"] >= 2, "classes")
@@ -219,11 +245,12 @@ def _what_earlier_versions_imply(arrays: Mapping[str, Any]) -> dict[str, Any]:
         "log_offset": 0.0,
         "unlogged": bool(logged.any() or are_counts),
         "has_zeros": True,
+        "by_gaps": np.zeros(len(mean), bool),
         "class_order": np.arange(len(arrays["classes"])),
     }
 
 
-def _check_version(version: Any, what: str) -> None:
+def check_version(version: Any, what: str) -> None:
     if np.ndim(version) or np.asarray(version).dtype.kind not in "iuf" or not version >= 1:
         raise ValueError(f"{what} is damaged: it has no valid format version. Train it again.")
     if version > FORMAT_VERSION:
@@ -231,68 +258,3 @@ def _check_version(version: Any, what: str) -> None:
             f"{what} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade eelm-bio."
         )
-
-
-def save(model: ClassifierModel, path: str | os.PathLike[str]) -> None:
-    arrays = model.to_arrays()
-    # From this version of HDF5 on, the file's own structure carries checksums as well.
-    with h5py.File(content := BytesIO(), "w", libver=("v110", "v110")) as file:
-        file.attrs["format"] = np.bytes_(FORMAT)
-        file.attrs["format_version"] = arrays.pop("format_version")
-        file.attrs["version"] = np.bytes_(__version__)
-        for name, value in arrays.items():
-            array = np.asarray(value)
-            if not array.ndim:
-                file.attrs[name] = array
-                continue
-            if array.dtype.kind == "U":
-                array = np.strings.encode(array, "utf-8")
-                array = array.astype(h5py.string_dtype("utf-8", array.itemsize))
-            packing = {"fletcher32": True, "compression": "gzip"} if array.size else {}
-            file.create_dataset(name, data=array, **packing)
-    with replacing(path) as draft:  # HDF5 itself would crash on a full disk.
-        draft.write_bytes(content.getbuffer())
-
-
-def load(path: str | os.PathLike[str]) -> ClassifierModel:
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"There is no model file {path}.")
-    try:
-        arrays = _read(path) if h5py.is_hdf5(path) else None
-    except PermissionError:
-        raise
-    except (OSError, KeyError, RuntimeError, TypeError, UnicodeError) as error:
-        raise ValueError(f"{path} is damaged ({error}). Get another copy.") from None
-    if arrays is None:
-        raise ValueError(
-            f"{path} is not an eelm-bio model. Write one with {term('io.save_model')}, or with "
-            "`eelm-bio classify --model`."
-        )
-    return ClassifierModel.from_arrays(arrays, str(path))
-
-
-def _read(path: str | os.PathLike[str]) -> dict[str, Any] | None:
-    with h5py.File(path, "r") as file:
-        arrays = dict(file.attrs)  # `attrs.get` would take a damaged attribute for an absent one.
-        if not np.array_equal(arrays.get("format", ""), FORMAT.encode()):
-            return None
-        _check_version(arrays.get("format_version"), str(path))
-        # HDF5 before 2.0 can crash when it sorts the names in a damaged file.
-        names: list[bytes] = []
-        file.id.links.iterate(names.append, order=h5py.h5.ITER_NATIVE)
-        for name in map(bytes.decode, names):
-            if _is_own_array(file, name):
-                require_memory(4 * file[name].nbytes, f"Reading {path}", "Is the file damaged?")
-                array = np.asarray(file[name])
-                arrays[name] = (
-                    np.strings.decode(array, "utf-8") if array.dtype.kind == "S" else array
-                )
-        return arrays
-
-
-def _is_own_array(file: h5py.File, name: str) -> bool:
-    """HDF5 can also point into other files, which a shared model has no reason to read."""
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
-        return False
-    item = file[name]
-    return isinstance(item, h5py.Dataset) and not item.is_virtual and not item.external

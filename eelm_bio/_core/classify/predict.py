@@ -1,59 +1,82 @@
 """Classify new samples: match their features, refuse or align what has shifted, flag the odd.
 
-Unless they are aligned as a cohort, each sample's answer depends on that sample alone.
+A sample's answer depends on the others only if they are aligned as a cohort, or show that their
+platform lacks some features.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import bdtrc, softmax
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.matching import FeatureMatch, describe_renaming, match_features
-from eelm_bio._core.qc import are_empty, are_flat, least_sd
-from eelm_bio._core.values import Scale, ValueType, as_markers
+from eelm_bio._core.qc import are_empty, are_flat
+from eelm_bio._core.values import ValueType, as_markers
 from eelm_bio._runtime.messages import listing, option, warn
-from eelm_bio._runtime.threads import blocks
 
 from .cohort import LEAST_COHORT, align, plain_shift
-from .inputs import FilledInputs, InputScale, feature_moments
-from .model import ClassifierModel
+from .explain import Explanation, explain, slopes
+from .inputs import InputScale, feature_moments, spaced
+from .model import ClassifierModel, Layers
+from .scale_check import ALL_EQUAL, samples_on_other_scale
 from .study import check_values, names_or_numbers
+from .typicality import LEAST_TYPICALITY
 
 _ONE_IN_TWENTY = 1.645
 _UNSURE_SHARE = 0.2  # An sd that leaves open which class makes up most of a cohort.
-_ALL_EQUAL = float(np.finfo(float).tiny)  # The limit for `are_flat` in a unit that is not known.
 _LARGEST_LOG2 = 64  # Of an intensity.
-# To be on another scale, a sample must have this many values, and a change of scale must gain this
-# much in log likelihood, over all of them and for each.
-_FEWEST_VALUES, _LEAST_EVIDENCE, _LEAST_GAIN = 5, 12.0, {"linear": 0.35, "log": 1.0}
-_ORDINARY, _ABSURD = 1.5, 20.0  # A sample's median |z|.
+_ENOUGH = 100  # Samples. Among more, the least flaw in the probabilities would pass for evidence.
+_UNLIKELY = 0.001  # The chance that the warnings and checks here allow for a false alarm.
 
 
 @dataclass(frozen=True)
 class Prediction:
     proba: Floats  # Samples by classes.
+    typicality: Floats  # NaN where the model has none.
     unstable: Bools  # The class could change with the cells that were filled.
     outlier: Bools  # Unlike any training sample.
     n_missing: Ints
+    explanation: Explanation | None
 
     @property
     def codes(self) -> Ints:
         return self.proba.argmax(axis=1)
 
+    @property
+    def atypical(self) -> Bools:
+        return self.typicality < LEAST_TYPICALITY
+
+    @property
+    def unreliable(self) -> Bools:
+        """The samples that the shell and the report give no class."""
+        return self.atypical | self.outlier
+
     def withhold(self, samples: Bools, priors: Floats) -> None:
         """Flag samples whose values say nothing of their class, and give them the priors."""
-        self.proba[samples], self.outlier[samples] = priors, True
+        self.proba[samples], self.outlier[samples], self.typicality[samples] = priors, True, 0
+        if why := self.explanation:
+            first, second = _top_two(priors[None])
+            why.contribution[samples], why.runner_up[samples] = 0, second
+            why.baseline[samples] = np.log(priors[first] / priors[second])
+
+    def in_columns(self, match: FeatureMatch) -> Self:
+        return replace(self, explanation=self.explanation and self.explanation.in_columns(match))
 
     @classmethod
     def joined(cls, parts: Sequence[Self], rows: Ints | None = None) -> Self:
         """The parts in turn or, given the `rows` that they are for, in the order of those."""
-        order = slice(None) if rows is None else np.argsort(rows)
-        names = [field.name for field in fields(cls)]
-        return cls(*(np.concatenate([getattr(p, name) for p in parts])[order] for name in names))
+        return _joined(parts, slice(None) if rows is None else np.argsort(rows))
+
+
+def _joined(parts: Sequence[Any], order: Ints | slice) -> Any:
+    """Arrays, or dataclasses of them."""
+    kind: Any = type(parts[0])
+    if not hasattr(kind, "__dataclass_fields__"):
+        return None if parts[0] is None else np.concatenate(parts)[order]
+    return kind(*(_joined([getattr(p, each.name) for p in parts], order) for each in fields(kind)))
 
 
 def new_value_type(
@@ -75,13 +98,13 @@ def new_value_type(
     return replace(found, markers=tuple(each for each in markers if each or not keep_zeros))
 
 
-def as_inputs(
-    model: ClassifierModel, x: Floats, names: Iterable[object], min_overlap: float
-) -> tuple[Floats, dict[str, Any]]:
-    """`x` as the model's inputs, with NaN for those that it lacks, and counts of the overlap."""
+def find_inputs(
+    model: ClassifierModel, names: Iterable[object], min_overlap: float
+) -> tuple[FeatureMatch, dict[str, Any]]:
+    """Where the data have the model's inputs, and counts of the overlap."""
     if not 0 <= min_overlap <= 1:
         raise ValueError(f"{option('min_overlap', min_overlap)} must be a fraction from 0 to 1.")
-    given = names_or_numbers(names, x.shape[1])
+    given = names_or_numbers(names, 0)
     match = match_inputs(model, given)
     found = match.columns >= 0
     if found.mean() < min_overlap or not found.any():
@@ -92,7 +115,7 @@ def as_inputs(
             f"{listing(given[:3])}. Use the same identifiers, with the samples and features the "
             f"right way round, or lower {option('min_overlap', min_overlap)}."
         )
-    return match.take(x), match.counts() | {
+    return match, match.counts() | {
         "n_selected": int(model.selected.sum()),
         "n_selected_matched": int(model.selected[found].sum()),
     }
@@ -116,49 +139,84 @@ def _unnamed(names: np.ndarray) -> bool:
 
 def predict(
     model: ClassifierModel,
-    x: Floats,
+    data: Floats,
+    match: FeatureMatch,
     value_type: ValueType,
     sample_names: Iterable[object] | None,
     *,
     new_cohort: bool,
     check_scale: bool,
+    explain: bool = False,
 ) -> tuple[Prediction, dict[str, Any]]:
-    """`x` holds the model's inputs as measured. The notes have a new cohort's `alignment`."""
-    x, names = value_type.with_gaps(x), names_or_numbers(sample_names, len(x))
+    """`data` are as measured. The notes have a new cohort's `alignment`, or else `n_lacking`."""
+    data, names = value_type.with_gaps(data), names_or_numbers(sample_names, len(data))
+    x, model = match.take(data), model.without(match.columns < 0)
     check_values(x, names, model.features[model.inputs])
     if new_cohort:
         x, transform = _as_in_training(model, x, value_type)
-        prediction, alignment = predict_cohort(model, x)
-        return prediction, {"alignment": alignment | {"transform": transform}}
-    working = model.scale(x)
-    prediction = predict_samples(model, working)
-    if check_scale:
-        other_scale = _check_scale(model, x, prediction.outlier, names)
-        prediction.withhold(other_scale, model.priors)
-        _check_shift(model, working, prediction, other_scale)
-    return prediction, {}
+        prediction, alignment = predict_cohort(model, x, explain=explain)
+        notes: dict[str, Any] = {"alignment": alignment | {"transform": transform}}
+    else:
+        working = model.scale(x)
+        lacking = _lacking(model, working)
+        model, notes = model.without(lacking), {"n_lacking": int(lacking.sum())}
+        prediction = predict_samples(model, working, explain=explain)
+        if check_scale:
+            other_scale = samples_on_other_scale(model, x, prediction.outlier, names)
+            prediction.withhold(other_scale, model.priors)
+            _check_shift(model, working, prediction, other_scale)
+    if data.shape[1] > x.shape[1]:
+        withhold_empty(prediction, model, data)
+    return prediction.in_columns(match), notes
 
 
-def predict_samples(model: ClassifierModel, x: Floats) -> Prediction:
+def withhold_empty(prediction: Prediction, model: ClassifierModel, data: Floats) -> None:
+    """A class may lack all of a signature, but a sample that lacks all else too has failed."""
+    if len(model.detection.gap_inputs):
+        prediction.withhold(are_empty(data), model.priors)
+
+
+def _lacking(model: ClassifierModel, x: Floats) -> Bools:
+    """The features that the data name but that the platform does not measure, as after a join.
+
+    A feature that no sample of a batch has may as well be undetected in all. No empty feature is
+    taken for evidence if one should have been seen in any class, or if the other features show
+    samples of a class that has one.
+    """
+    shares = model.detection.detected_share
+    empty = np.asarray(np.isnan(x).all(axis=0) & shares.any(axis=1))
+    if len(x) < LEAST_COHORT or not empty[model.detection.gap_inputs].any():
+        return np.zeros_like(empty)
+    if (1 - float(shares[empty].min(axis=1).max())) ** len(x) < _UNLIKELY / len(empty):
+        return empty
+    possible = (shares[empty & model.by_gaps] < 0.5).all(axis=0)
+    proba = _apply(model.without(empty), x[spaced(np.arange(len(x)), _ENOUGH)]).proba
+    odds = proba[:, possible].sum(axis=1) / max(model.priors[possible].sum(), 1e-300)
+    return empty & (np.prod(odds) < _UNLIKELY)
+
+
+def predict_samples(model: ClassifierModel, x: Floats, *, explain: bool = False) -> Prediction:
     """`x` holds the model's inputs on its working scale."""
-    prediction = _apply(model, x)
+    prediction = _apply(model, x, explain=explain)
     if model.cohort is None:  # Version 1 keeps its probabilities.
-        prediction.outlier[_failed(model, x, _ALL_EQUAL)] = True
+        prediction.outlier[_failed(model, x, ALL_EQUAL)] = True
     else:
         prediction.withhold(_failed(model, x, model.cohort.least_sample_sd), model.priors)
     return prediction
 
 
-def predict_cohort(model: ClassifierModel, x: Floats) -> tuple[Prediction, dict[str, Any]]:
+def predict_cohort(
+    model: ClassifierModel, x: Floats, *, explain: bool = False
+) -> tuple[Prediction, dict[str, Any]]:
     """Align `x` to the training cohort, and classify it. It is logs if the working scale is."""
     if model.cohort is None:
         raise ValueError(
             f"{option('new_cohort', True)} needs summaries of the training cohort, which this "
             "model of format version 1 lacks. Train it again with this release."
         )
-    failed = _failed(model, x, min(_ALL_EQUAL, model.cohort.least_sample_sd))
+    failed = _failed(model, x, min(ALL_EQUAL, model.cohort.least_sample_sd))
     cohort = align(model, model.cohort, x, ~failed)
-    prediction = _apply(cohort.model, cohort.x)
+    prediction = _apply(cohort.model, cohort.x, explain=explain, new_cohort=True)
     prediction.withhold(failed, model.priors)
     return prediction, {
         "class_shares": cohort.shares.shares,
@@ -168,7 +226,8 @@ def predict_cohort(model: ClassifierModel, x: Floats) -> tuple[Prediction, dict[
 
 
 def _failed(model: ClassifierModel, x: Floats, least_sample_sd: float) -> Bools:
-    return are_empty(x) | are_flat(x[:, model.input_layer.typical], least_sample_sd)
+    empty = are_empty(x) & (not model.detection.is_often_empty)
+    return empty | are_flat(x[:, model.input_layer.typical], least_sample_sd)
 
 
 def _as_in_training(model: ClassifierModel, x: Floats, value_type: ValueType) -> tuple[Floats, str]:
@@ -188,123 +247,65 @@ def _as_in_training(model: ClassifierModel, x: Floats, value_type: ValueType) ->
     return x, "none"
 
 
-def _apply(model: ClassifierModel, x: Floats) -> Prediction:
-    rows = np.arange(len(x))
-    return Prediction.joined([_apply_to(model, x, some) for some in model.in_blocks(rows)])
+def _apply(
+    model: ClassifierModel, x: Floats, *, explain: bool = False, new_cohort: bool = False
+) -> Prediction:
+    parts = [_apply_to(model, x, some, explain) for some in model.in_blocks(np.arange(len(x)))]
+    found = Prediction.joined([prediction for prediction, _ in parts])
+    if model.typicality is not None:
+        distance = np.concatenate([distance for _, distance in parts])
+        found.typicality[:] = model.typicality.pvalues(distance, found.codes, new_cohort=new_cohort)
+    return found
 
 
-def _apply_to(model: ClassifierModel, x: Floats, rows: Ints) -> Prediction:
-    filled, hidden, logits = model.forward(x, rows)
+def _apply_to(
+    model: ClassifierModel, x: Floats, rows: Ints, explained: bool
+) -> tuple[Prediction, Floats]:
+    """Without its typicality, but with the log distances for that."""
+    layers = model.forward(x, rows)
+    filled, logits, n_inputs = layers.filled, layers.logits, len(model.inputs)
     n_missing = np.count_nonzero(filled.gaps, axis=1)
-    empty = n_missing == np.count_nonzero(model.gain)
-    logits[empty] = 0
-    posterior = logits + np.log(model.priors)
-    top_two = np.argsort(posterior, axis=1)[:, -2:]
-    variance = (
-        _gap_variance(model, filled, hidden, top_two) if n_missing.any() else np.zeros(len(rows))
-    )
-    margin = np.diff(np.take_along_axis(posterior, top_two, axis=1))[:, 0]
+    empty = (n_missing == np.count_nonzero(model.gain)) & (not model.detection.is_often_empty)
+    first, second = _top_two(logits + np.log(model.priors))
+    variance = _gap_variance(model, layers, first, second) if n_missing.any() else 0.0 * first
+    each = np.arange(len(rows))
+    margin = logits[each, first] - logits[each, second]
+    margin += np.log(model.priors[first] / model.priors[second])
     unstable = (margin < _ONE_IN_TWENTY * np.sqrt(variance)) | (empty & (n_missing > 0))
     # Averaging the probabilities over the gaps' possible values, by MacKay's approximation.
-    softened = logits / np.sqrt(1 + np.pi / 8 * variance[:, None])
-    proba = softmax(softened + np.log(model.priors), axis=1)
-    return Prediction(proba, unstable, filled.distance > model.distance_limit, n_missing)
+    softening = ~empty / np.sqrt(1 + np.pi / 8 * variance)
+    posterior = logits * softening[:, None] + np.log(model.priors)
+    first, second = _top_two(posterior)
+
+    why = explain(model, layers, np.isnan(x[rows]), softening, first, second) if explained else None
+    distance = np.full(len(rows), np.nan)
+    if model.typicality is not None:
+        gap_inputs = np.where(model.detection.gap_gain > 0, layers.z[:, n_inputs:], np.nan)
+        units = np.hstack([model.input_layer.unfilled(x, rows), gap_inputs])
+        distance = model.typicality.log_distance(units, first)
+    prediction = Prediction(
+        proba=softmax(posterior, axis=1),
+        typicality=np.full(len(rows), np.nan),
+        unstable=unstable,
+        outlier=filled.distance > model.distance_limit,
+        n_missing=n_missing,
+        explanation=why,
+    )
+    return prediction, distance
 
 
-def _gap_variance(
-    model: ClassifierModel, filled: FilledInputs, hidden: Floats, top_two: Ints
-) -> Floats:
+def _top_two(scores: Floats) -> tuple[Ints, Ints]:
+    """Of equal classes the first leads, as in `argmax`."""
+    order = np.argsort(-scores, axis=1, kind="stable")
+    return order[:, 0], order[:, 1]
+
+
+def _gap_variance(model: ClassifierModel, layers: Layers, first: Ints, second: Ints) -> Floats:
     """What the gaps leave unknown of the log odds between two classes, to first order."""
-    second, first = top_two.T
-    through_nodes = (model.node_output.T[first] - model.node_output.T[second]) * (1 - hidden**2)
-    slope = model.direct_output.T[first] - model.direct_output.T[second]
-    slope = slope + through_nodes @ model.hidden_weights()
-    slope *= filled.gaps
+    filled = layers.filled
+    slope = slopes(model, 1 - layers.hidden**2, first, second)[:, : len(model.inputs)] * filled.gaps
     shared = slope @ model.loadings
     return slope**2 @ model.noise + np.einsum("ij,ijk,ik->i", shared, filled.covariance, shared)
-
-
-def _check_scale(model: ClassifierModel, x: Floats, outlier: Bools, names: np.ndarray) -> Bools:
-    """The samples that are on another scale. It is an error if they are half of all, or more."""
-    features = model.input_layer.typical
-    features = features[model.scale.logged[features] == model.scale.logged.any()]
-    mean, gain, working = model.mean[features], model.gain[features], model.scale.working
-    with np.errstate(all="ignore"):
-        parts = [
-            _other_scale(x[rows, features].astype(float), outlier[rows], mean, gain, working)
-            for rows in blocks(len(x), 128)
-        ]
-    verdict = np.concatenate(parts)
-    for given, trained, remedy in (
-        ("linear", "log", "Take logs"),
-        ("log", "linear", "Undo the log"),
-    ):
-        found = verdict == given
-        cause = (
-            f"The model seems to have been trained on {trained} values, but {found.sum():,} of "
-            f"{len(x):,} samples look to be on a {given} scale: {listing(names[found])}. {remedy} "
-            "to match the training data. If the scale is right, pass "
-            f"{option('check_scale', False)}."
-        )
-        if 2 * found.sum() >= len(x):
-            raise ValueError(
-                f"{cause} For a batch from another platform, pass {option('new_cohort', True)}."
-            )
-        if found.any():
-            warn(f"{cause} They are flagged as outliers, with the priors as probabilities.")
-    return verdict != ""
-
-
-def _other_scale(
-    values: Floats, outlier: Bools, mean: Floats, gain: Floats, working: Scale
-) -> np.ndarray:
-    """For each sample, "linear" or "log" if it is that and the training data were not, else "".
-
-    As in Box and Cox's test: a log or a power must make the sample ordinary and far more likely,
-    Jacobian included, and more likely than a mere shift or factor makes it.
-    """
-    verdict, count = np.full(len(values), "", dtype="U6"), np.sum(~np.isnan(values), axis=1)
-
-    def mostly_within(limit: float, changed: Floats) -> Bools:
-        return 2 * (np.abs((working.forward(changed) - mean) * gain) < limit).sum(axis=1) > count
-
-    odd = outlier | ~mostly_within(_ORDINARY, values)
-    # Logs can lie within the large sds of linear values, but they are flat among them.
-    odd |= are_flat(values, least_sd(working.backward(mean)[None]))
-    rows = np.flatnonzero(odd & (count >= _FEWEST_VALUES) & ~are_flat(values, _ALL_EQUAL))
-    if not len(rows):
-        return verdict
-    values, count = values[rows], count[rows]
-
-    def total(cells: Floats) -> Floats:
-        return np.where(np.isnan(values), 0, cells).sum(axis=1)
-
-    def cost(changed: Floats, log_slope: Floats | float = 0.0) -> Floats:
-        """Under Student's t, which forgives an outlying value. One without a log is absurd."""
-        changed = working.forward(changed)
-        log_slope = log_slope - changed if working.kind == "log" else log_slope
-        z = np.nan_to_num((changed - mean) * gain, nan=_ABSURD)
-        return total(4.5 * np.log1p(z**2 / 8) - np.nan_to_num(log_slope, posinf=0))
-
-    expected, observed = total(working.backward(mean))[:, None], total(values)[:, None]
-    as_given, shifted = cost(values), cost(values + (expected - observed) / count[:, None])
-    stretched = cost(values * (expected / observed), np.log(expected / observed))
-    for scale, changed, log_slope in _changes(values):
-        found = cost(changed, log_slope)
-        fits = mostly_within(_ORDINARY, changed) & ~(stretched < found)
-        if scale == "linear":  # So far off, they need not have training's unit to be told.
-            fits |= ~mostly_within(_ABSURD, values)
-        clear = as_given - found > np.maximum(_LEAST_GAIN[scale] * count, _LEAST_EVIDENCE)
-        verdict[rows[fits & clear & (found < shifted)]] = scale
-    return verdict
-
-
-def _changes(values: Floats) -> Iterator[tuple[str, Floats, Floats]]:
-    """The scale that the values would be on, the values changed back, and the log of the slope."""
-    for base, offset in product(np.log([2, np.e, 10]), (0, 1)):
-        logs = np.log(np.where(values + offset > 0, values + offset, np.nan))
-        yield "linear", logs / base, -logs - np.log(base)
-        yield "log", np.exp(values * base) - offset, values * base + np.log(base)
 
 
 def _check_shift(
@@ -343,6 +344,19 @@ def warn_of_doubts(prediction: Prediction, notes: Mapping[str, Any], names: np.n
             f"The data have {overlap['n_matched']:,} of the model's {overlap['n_features']:,} "
             f"features ({overlap['fraction']:.0%} overlap), and {overlap['n_selected_matched']:,} "
             f"of the {overlap['n_selected']:,} selected ones. The others were filled in."
+        )
+    if n_lacking := notes.get("n_lacking"):
+        warn(
+            f"{n_lacking:,} of the model's features have no value in any sample, though some "
+            "should have. They count as not measured, and their gaps as no evidence."
+        )
+    atypical, typicality = prediction.atypical & ~outlier, prediction.typicality[~outlier]
+    too_many = bdtrc(atypical.sum() - 1, len(typicality), 2 * LEAST_TYPICALITY) < _UNLIKELY
+    if too_many or np.any(typicality < _UNLIKELY / 10 / len(names)):
+        warn(
+            f"{atypical.sum():,} of {len(names):,} samples are not typical of the class that they "
+            f"are called as: {listing(names[atypical])}. They may be of a class that the model "
+            "never saw, however high their probabilities."
         )
     if outlier.any():
         could_align = "alignment" not in notes and len(names) >= LEAST_COHORT

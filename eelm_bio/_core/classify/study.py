@@ -16,6 +16,7 @@ from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.memory import require_memory
 from eelm_bio._runtime.messages import listing, option, term, warn
 
+from .batches import linked_classes
 from .folds import by_appearance, count_groups
 from .inputs import InputScale
 from .network import MOST_NODES
@@ -115,7 +116,24 @@ class Study:
                 "unlabelled."
             )
         _warn_of_spellings(self.classes, name)
-        return self._with_classes(~lone)
+        study = self._with_classes(~lone)
+        study.refuse_confounding()
+        return study
+
+    def refuse_confounding(self) -> None:
+        if self.batches is None:
+            return
+        known = self.codes >= 0
+        linked = linked_classes(self.codes[known], self.batches[known], len(self.classes))
+        if not (side := linked[linked.sum(axis=1).argmin()]).all():
+            raise ValueError(
+                f"No batch has samples both of {listing(self.classes[side])} and of "
+                f"{listing(self.classes[~side])}, so their difference cannot be told from that of "
+                f"the batches. If each class has several batches, give them as {option('groups')} "
+                f"instead of {option('batch_key')}, so that each is tested by a model that never "
+                f"saw it. Otherwise leave such a class out with {option('mask_obs')}, or measure "
+                "the classes together."
+            )
 
     def without_labels(self, samples: Bools) -> Self:
         return replace(self, codes=np.where(samples, -1, self.codes))

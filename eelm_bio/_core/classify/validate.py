@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.matching import FeatureMatch
 from eelm_bio._runtime.memory import available_bytes
 from eelm_bio._runtime.messages import check_count, listing, option, warn
 from eelm_bio._runtime.progress import Progress
@@ -19,12 +20,12 @@ from eelm_bio._runtime.threads import Result, Workers
 from eelm_bio._version import __version__
 
 from .cohort import LEAST_COHORT
-from .features import FeatureEvidence
+from .features import Markers
 from .folds import outer_folds, shuffled_labels
 from .gamma import FeatureRanks
 from .metrics import balanced_accuracy, balanced_interval, positive_code, score
 from .model import FORMAT_VERSION, ClassifierModel
-from .predict import Prediction, predict_cohort, predict_samples
+from .predict import Prediction, predict_cohort, predict_samples, withhold_empty
 from .study import Study, fit_bytes
 from .train import ClassifierOptions, Trainer
 
@@ -45,6 +46,7 @@ class Classification:
     gamma: Floats  # Per feature, NaN where it was not used; the same for the next few.
     pvalue: Floats
     selected: Bools
+    by_gaps: Bools  # Whether it is detected in some classes more than in others.
     frequency: Floats  # The share of the folds in which it was selected.
     class_gamma: Floats  # Features by classes.
     class_pvalue: Floats
@@ -59,6 +61,7 @@ def cross_validate(
     cv: int,
     n_permutations: int,
     positive: object,
+    explain: bool,
     n_jobs: int | None,
 ) -> Classification:
     check_count("cv", cv, 2)
@@ -72,9 +75,9 @@ def cross_validate(
     shorter = [size for size in _SIGNATURE_SIZES if size < longest]
     n_fits = 1 + len(tested) * (1 + n_permutations) + min(len(study.batch_names), _MOST_BATCH_FITS)
     with Workers(n_jobs) as workers, Progress("Classifying", n_fits) as progress:
-        run = _Fitter(FeatureRanks(study.x, workers), options, workers, progress)
+        run = _Fitter(FeatureRanks(study.x, workers, study.batches), options, workers, progress)
         sizes = [*shorter, None] if longest else []
-        final, *fits = parts = run.fit_folds(study, folds, [_UNTESTED, *tested], sizes)
+        final, *fits = parts = run.fit_folds(study, folds, [_UNTESTED, *tested], sizes, explain)
         null = [run.null_accuracy(study, cv, rng) for _ in range(n_permutations)]
         called_by_batch = None if study.batches is None else run.leave_batches_out(study)
 
@@ -104,11 +107,10 @@ def cross_validate(
         metrics |= overall
     if longest:
         report["signature"] = _signature_scores(model, fits, study.codes, shorter, n_effective)
-    if not final.evidence.passed.any():
+    if not final.markers.passed.any():
         _warn_of_no_marker(metrics, options.alpha, study.label_name)
 
-    gamma, pvalue = final.evidence.association.strongest()
-    each = run.ranking.against_rest(study.codes, len(study.classes))
+    (gamma, pvalue), each = final.markers.association.strongest(), final.markers.each_class
     frequency = np.mean([fit.model.selected_features() for fit in fits], axis=0)
     return Classification(
         prediction=prediction,
@@ -117,6 +119,7 @@ def cross_validate(
         gamma=study.per_feature(gamma),
         pvalue=study.per_feature(pvalue),
         selected=model.selected_features(),
+        by_gaps=study.per_feature(final.markers.by_gaps) == 1,
         frequency=study.per_feature(frequency[study.inputs]),
         class_gamma=study.per_feature(each.gamma),
         class_pvalue=study.per_feature(each.pvalue),
@@ -125,15 +128,19 @@ def cross_validate(
     )
 
 
-def predict_rows(model: ClassifierModel, study: Study, rows: Ints) -> Prediction:
+def predict_rows(
+    model: ClassifierModel, study: Study, rows: Ints, explain: bool = False
+) -> Prediction:
     """What a model of some of a study's samples says of others."""
-    return predict_samples(model, _model_inputs(model, study, rows))
+    prediction = predict_samples(model, _model_inputs(model, study, rows), explain=explain)
+    withhold_empty(prediction, model, study.x[rows])
+    return prediction.in_columns(FeatureMatch.at(model.inputs, len(study.features)))
 
 
 @dataclass(frozen=True)
 class _FoldFit:
     model: ClassifierModel
-    evidence: FeatureEvidence
+    markers: Markers
     rows: Ints
     prediction: Prediction | None
     called_by_size: list[Ints]  # What the networks of other sizes call the rows.
@@ -149,7 +156,12 @@ class _Fitter:
     progress: Progress
 
     def fit_folds(
-        self, study: Study, folds: Ints, chosen: list[int], sizes: Sequence[int | None] = ()
+        self,
+        study: Study,
+        folds: Ints,
+        chosen: list[int],
+        sizes: Sequence[int | None] = (),
+        explain: bool = False,
     ) -> list[_FoldFit]:
         def fit(fold: int, workers: Workers) -> _FoldFit:
             rows = np.flatnonzero(folds == fold)
@@ -158,8 +170,8 @@ class _Fitter:
             model = trainer.train(self.options.max_features)
             others = [] if fold == _UNTESTED else [trainer.train(size) for size in sizes]
             called = [predict_rows(other, study, rows).codes for other in others]
-            prediction = predict_rows(model, study, rows) if len(rows) else None
-            return _FoldFit(model, trainer.evidence, rows, prediction, called)
+            prediction = predict_rows(model, study, rows, explain) if len(rows) else None
+            return _FoldFit(model, trainer.markers, rows, prediction, called)
 
         return self._each(study, fit, chosen)
 
@@ -223,8 +235,7 @@ def _batch_scores(study: Study, called: Ints) -> tuple[dict[str, float], dict[st
     if len(untested := np.unique(batches[(called[0] < 0) & (codes >= 0)])):
         warn(
             f"Batches {listing(names[untested])} cannot be left out, as too few samples of "
-            "some class would be left without them and their groups. Where a batch coincides "
-            "with a class, the accuracy may be that of telling the batches apart."
+            "some class would be left without them and their groups."
         )
 
     def accuracy(among: Any) -> list[float]:
@@ -256,6 +267,7 @@ def _signature_scores(
     shared = [np.isin(a.model.inputs, b.model.inputs).mean() for a, b in combinations(fits, 2)]
     return {
         "features": model.features[model.inputs],
+        "by_gaps": model.by_gaps,
         "frequency": np.mean([np.isin(model.inputs, fit.model.inputs) for fit in fits], axis=0),
         "stability": float(np.mean(shared)),
         "sizes": np.array([*shorter, max(len(model.inputs), *shorter, 1)]),

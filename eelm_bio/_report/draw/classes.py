@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from eelm_bio._core.arrays import Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.classify.metrics import calibration_curve, roc_points
 
 from ..labels import short_names
@@ -25,6 +25,7 @@ from .style import (
 )
 
 _LONGEST_FEATURE = 30
+_HATCH = "////"
 MOST_CURVES_INSIDE = 4  # With more classes, the legend goes beside the axes.
 
 
@@ -38,27 +39,43 @@ def confusion_side(n_classes: int) -> float:
 
 
 def gammas(
-    ax: Axes, features: Sequence[object], gamma: Floats, codes: Ints, names: Sequence[str]
+    ax: Axes,
+    features: Sequence[object],
+    gamma: Floats,
+    by_gaps: Bools,
+    codes: Ints,
+    names: Sequence[str],
 ) -> None:
     palette, names = colours(len(names)), short_names(names)
-    _feature_bars(ax, features, gamma, [palette[code] for code in codes])
+    _feature_bars(ax, features, gamma, by_gaps, [palette[code] for code in codes])
     ax.axvline(0, color=INK, linewidth=0.8)
     shown = np.unique(codes)
-    side_legend(ax, [Patch(color=palette[code]) for code in shown], [names[at] for at in shown])
+    keys = [(Patch(color=palette[code]), names[code]) for code in shown] + _gap_key(by_gaps)
+    side_legend(ax, *map(list, zip(*keys, strict=True)))
     lowest = -1 if (gamma < 0).any() else 0
     finish(ax, xlim=(lowest, 1), xlabel="gamma (above 0: higher in the class)")
 
 
-def stability(ax: Axes, features: Sequence[object], frequency: Floats) -> None:
-    _feature_bars(ax, features, frequency, OBSERVED)
+def stability(ax: Axes, features: Sequence[object], frequency: Floats, by_gaps: Bools) -> None:
+    _feature_bars(ax, features, frequency, by_gaps, OBSERVED)
+    for patch, label in _gap_key(by_gaps):
+        legend(ax, [patch], [label], loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0.1)
     finish(ax, xlim=(0, 1), xlabel="share of folds that chose it")
 
 
-def _feature_bars(ax: Axes, features: Sequence[object], values: Floats, colour: Any) -> None:
-    ax.barh(range(len(values)), values, color=colour)
+def _feature_bars(
+    ax: Axes, features: Sequence[object], values: Floats, by_gaps: Bools, colour: Any
+) -> None:
+    hatches = [_HATCH * int(each) for each in by_gaps]
+    ax.barh(range(len(values)), values, color=colour, hatch=hatches, edgecolor="white", lw=0)
     labels = map(literal, short_names(features, _LONGEST_FEATURE))
     ax.set_yticks(range(len(values)), labels, fontsize=8)
     ax.set_ylim(len(values) - 0.4, -0.6)
+
+
+def _gap_key(by_gaps: Bools) -> list[tuple[Patch, str]]:
+    patch = Patch(facecolor=FAINT, edgecolor="white", hatch=_HATCH, lw=0)
+    return [(patch, "its gaps are evidence")] * int(np.any(by_gaps))
 
 
 def accuracy_by_size(ax: Axes, signature: Mapping[str, Any], chance: float) -> None:
@@ -98,7 +115,9 @@ def roc(ax: Axes, truth: Ints, proba: Floats, names: Sequence[str], positive: in
     _unit_square(ax, xlabel="false positive rate", ylabel="true positive rate")
     lines, labels, palette, names = [], [], colours(len(names)), short_names(names)
     for code, (false, true) in roc_points(truth, proba, positive).items():
-        lines += ax.plot(false, true, color=palette[code if len(names) > 2 else 0])
+        lines += ax.plot(
+            false, true, color=palette[code if positive is None or len(names) > 2 else 0]
+        )
         labels.append(f"{names[code]} (AUC {np.trapezoid(true, false):.2f})")
     if len(names) > MOST_CURVES_INSIDE:
         side_legend(ax, lines, labels)
