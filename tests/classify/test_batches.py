@@ -48,7 +48,7 @@ def test_gamma_is_from_the_pairs_within_each_batch():
 def test_classes_that_share_no_batch_are_refused():
     adata = study((10, 10, 10))
     sites = [*"xy" * 10, *"z" * 10]
-    with pytest.raises(ValueError, match="both of 'C' and of 'A', 'B'.*groups=.*mask_obs="):
+    with pytest.raises(ValueError, match=r"both of 'C' and of 'A', 'B'.*groups=.*mask_obs="):
         eb.tl.aslfn_classify(adata, "label", batch_key=sites)
     with pytest.raises(ValueError, match="No batch has samples both of"):
         eb.ASLFNClassifier().fit(adata.X, adata.obs["label"], batch_key=sites)

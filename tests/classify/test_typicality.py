@@ -32,13 +32,22 @@ def new():
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike any training sample")
-@pytest.mark.parametrize("new_cohort", [False, True])
-def test_a_class_that_the_model_never_saw_is_atypical(model, new, new_cohort):
+def test_a_class_that_the_model_never_saw_is_atypical(model, new):
     with pytest.warns(UserWarning, match="not typical of the class.*never saw"):
-        eb.tl.aslfn_predict(new, model, new_cohort=new_cohort)
+        eb.tl.aslfn_predict(new, model)
     flagged = new.obs["aslfn_typicality"].to_numpy() < 0.05
-    assert flagged[40:].mean() >= 0.9
+    assert flagged[40:].all()
     assert flagged[:40].mean() < 0.15
+
+
+@pytest.mark.filterwarnings("ignore:.*not typical")
+def test_in_another_cohort_the_known_classes_stay_typical(model, new):
+    rng = np.random.default_rng(0)
+    new.X += rng.normal(0, 2, 120) + rng.normal(0, 0.7, new.shape)
+    eb.tl.aslfn_predict(new, model, new_cohort=True)
+    flagged = new.obs["aslfn_typicality"].to_numpy() < 0.05
+    assert flagged[40:].mean() > 0.4
+    assert flagged[:40].mean() < 0.1
 
 
 def test_the_shell_and_the_report_give_it_no_class(model, new, tmp_path, monkeypatch):

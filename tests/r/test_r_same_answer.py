@@ -98,7 +98,7 @@ def in_the_shell(folder, kind, _):
         assert result.exit_code == 0, result.output
     classes = pd.read_csv("classes.csv")
     filled = ad.read_h5ad("filled.h5ad").layers["eelm"]
-    return pd.read_csv("table.csv"), filled, classes["predicted"], classes.filter(like="proba_")
+    return pd.read_csv("table.csv"), filled, classes["nearest"], classes.filter(like="proba_")
 
 
 def in_the_r_package(folder, kind, _):

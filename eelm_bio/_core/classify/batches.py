@@ -58,3 +58,14 @@ def overlap_weights(within: Floats, labels: Ints) -> Floats:
     They are 1 where each batch has the classes in equal parts, and 0 in a batch of one class.
     """
     return within[np.arange(len(labels)), labels] / (1 - 1 / within.shape[1])
+
+
+def class_distortion(z: Floats, within: Floats, labels: Ints) -> Floats:
+    """Classes by units: what the batches add to each class's mean of `z`."""
+    member = np.eye(within.shape[1])[labels]
+    plain, fair = (
+        weights / np.maximum(weights.sum(axis=0), 1e-9)
+        for weights in (member, member * (overlap_weights(within, labels)[:, None] + 1e-6))
+    )
+    distortion = (plain - fair).T.astype(z.dtype) @ z
+    return distortion - member.mean(axis=0) @ distortion

@@ -23,8 +23,8 @@ from .gamma import Association, PairCounts
 from .inputs import BLOCK_CELLS
 
 _FEWEST = 2  # Values, and gaps, for a feature to have a gap input.
-_MOST_BINS = 128  # Of features of about the same abundance, on which the curves are fitted.
-_NEWTON_STEPS = 12
+_MOST_BINS = 64  # Of features of about the same abundance, on which the curves are fitted.
+_NEWTON_STEPS = 30
 _OFTEN = 0.25
 
 
@@ -51,12 +51,15 @@ class DetectionLayer:
         cls, x: Floats, rows: Ints, labels: Ints, n_classes: int, mean: Floats
     ) -> tuple[Self, "Detections"]:
         """The layer of the training `rows`, and their detections. `mean` is each feature's."""
+        none, nothing = cls.none(x.shape[1], n_classes), np.empty((len(rows), 0), np.float32)
+        if not np.isnan(x.min()):
+            return none, Detections(nothing > 0, nothing)
         seen = ~np.isnan(x)[rows]
         counts = np.column_stack([seen[labels == code].sum(axis=0) for code in range(n_classes)])
         total = counts.sum(axis=1)
         inputs = np.flatnonzero(np.minimum(total, len(rows) - total) >= _FEWEST)
         if not len(inputs):
-            return cls.none(x.shape[1], n_classes), Detections(seen[:, :0], seen[:, :0] * 1.0)
+            return none, Detections(nothing > 0, nothing)
         known, share = mean[total > 0], total[inputs] / len(rows)
         layer = cls(
             abundance=((mean - known.mean()) / (known.std() or 1)).astype(np.float32),
@@ -77,15 +80,16 @@ class DetectionLayer:
         return self.standardise(self.detections(~np.isnan(x[rows])))
 
     def standardise(self, found: "Detections") -> Floats:
-        return ((found.seen - found.expected - self.gap_mean) * self.gap_gain).astype(np.float32)
+        mean, gain = self.gap_mean.astype(np.float32), self.gap_gain.astype(np.float32)
+        return (found.seen - found.expected - mean) * gain
 
     def detections(self, seen: Bools) -> "Detections":
         """`seen` is samples by inputs."""
         expected = np.empty((len(seen), len(self.gap_inputs)), np.float32)
         for rows in blocks(len(seen), max(1, BLOCK_CELLS // seen.shape[1])):
-            curves = self._fit_curves(seen[rows])
+            curves = self._fit_curves(seen[rows]).astype(np.float32)
             expected[rows] = expit(curves[:, :1] + curves[:, 1:] * self.abundance[self.gap_inputs])
-        return Detections(seen[:, self.gap_inputs], expected)
+        return Detections(seen.take(self.gap_inputs, axis=1), expected)
 
     def without(self, lacking: Bools) -> Self:
         """For a platform that does not measure these inputs. Their gaps then say nothing."""
@@ -116,7 +120,7 @@ class DetectionLayer:
     def _fit_curves(self, seen: Bools | Floats) -> Floats:
         """Each row's intercept and slope, under a standard normal prior about `curve`."""
         order, starts, sizes, design = self._bins
-        counts = np.add.reduceat(seen[:, order], starts, axis=1, dtype=float)
+        counts = np.add.reduceat(seen.take(order, axis=1), starts, axis=1, dtype=float)
         squares = (design[:, :, None] * design[:, None, :]).reshape(-1, 4)
         curves = np.tile(self.curve, (len(seen), 1))
         for _ in range(_NEWTON_STEPS):
@@ -125,6 +129,8 @@ class DetectionLayer:
             curvature = (sizes * p * (1 - p) @ squares).reshape(-1, 2, 2) + np.eye(2)
             step = np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]
             curves += step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
+            if np.abs(step).max() < 1e-4:
+                break
         return curves
 
 
@@ -143,6 +149,8 @@ class Detections:
 
         Gamma is that of the detections as they are, and z allows for the samples' depths.
         """
+        if not self.seen.size:
+            return Association.of(PairCounts.zeros(self.seen.shape[1], sides.shape[1]))
         order = np.sign(sides[:, None] - sides)  # Class, other class, contrast.
         total = PairCounts.zeros(self.seen.shape[1], sides.shape[1])
         by_depth = np.zeros_like(total.excess)
@@ -154,7 +162,9 @@ class Detections:
             share = seen.sum(axis=1) / n
             untied = ((seen @ np.abs(order).T) * (sizes - seen)).sum(axis=2).T
             variance = np.outer(share * (1 - share) * n / max(n - 1, 1), sizes @ lead**2)
-            total.add(PairCounts(seen @ lead, untied, variance), weight)
+            total.excess[:] += weight * (seen @ lead)
+            total.untied[:] += weight * untied
+            total.variance[:] += weight**2 * variance
             by_depth += weight * (self.expected[rows].T @ member) @ lead
         # Features differ in how much depth moves them, by about as much as it moves the usual one.
         sd = np.sqrt(total.variance + by_depth**2)

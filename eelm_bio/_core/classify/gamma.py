@@ -33,11 +33,6 @@ class PairCounts:
     def zeros(cls, n_features: int, n_contrasts: int) -> "PairCounts":
         return cls(*np.zeros((3, n_features, n_contrasts)))
 
-    def add(self, other: "PairCounts", weight: float) -> None:
-        self.excess[:] += weight * other.excess
-        self.untied[:] += weight * other.untied
-        self.variance[:] += weight**2 * other.variance
-
 
 @dataclass(frozen=True)
 class Association:
@@ -86,27 +81,26 @@ class FeatureRanks:
     def against_rest(self, codes: Ints, n_classes: int) -> Association:
         """Each class against all others. Samples with code -1 are left out."""
 
-        def count(order: _Order, codes: Ints, *counts: Floats) -> None:
+        def count(order: _Order, codes: Ints, *sums: Any) -> None:
             slots = (codes + 1).astype(np.uint32)
-            _against_rest(order.rows, order.tied, order.has_ties, order.seen, slots, *counts)
+            _against_rest(order.rows, order.tied, order.has_ties, order.seen, slots, *sums)
 
         return self._summed(count, codes, n_classes)
 
     def along_order(self, codes: Ints, n_classes: int) -> Association:
         """The single contrast of classes that are ordered by their codes."""
 
-        def count(order: _Order, codes: Ints, *counts: Floats) -> None:
+        def count(order: _Order, codes: Ints, *sums: Any) -> None:
             codes = codes.astype(np.int64)
-            _along_order(order.rows, order.tied, order.seen, codes, n_classes, *counts)
+            _along_order(order.rows, order.tied, order.seen, codes, n_classes, *sums)
 
         return self._summed(count, codes, 1)
 
     def _summed(self, count: Callable[..., None], codes: Ints, n_contrasts: int) -> Association:
         total = PairCounts.zeros(self._n_features, n_contrasts)
         for rows, order in self._batches:
-            pairs = PairCounts.zeros(self._n_features, n_contrasts)
-            count(order, codes[rows], pairs.excess, pairs.untied, pairs.variance)
-            total.add(pairs, 1 / (np.count_nonzero(codes[rows] >= 0) + 1))
+            weight = 1 / (np.count_nonzero(codes[rows] >= 0) + 1)
+            count(order, codes[rows], weight, total.excess, total.untied, total.variance)
         return Association.of(total)
 
 
@@ -141,6 +135,7 @@ def _against_rest(
     has_ties: np.ndarray,
     seen: Ints,
     slots: Ints,
+    weight: float,
     excess: np.ndarray,
     untied: np.ndarray,
     variance: np.ndarray,
@@ -186,9 +181,9 @@ def _against_rest(
         for slot in range(1, n_slots):
             pairs = size[slot] * (n - size[slot])
             if pairs > ties[slot]:
-                excess[feature, slot - 1] = rank_sum[slot] - size[slot] * (n + 1)
-                untied[feature, slot - 1] = pairs - ties[slot]
-                variance[feature, slot - 1] = pairs * variance_per_pair
+                excess[feature, slot - 1] += weight * (rank_sum[slot] - size[slot] * (n + 1))
+                untied[feature, slot - 1] += weight * (pairs - ties[slot])
+                variance[feature, slot - 1] += weight**2 * pairs * variance_per_pair
 
 
 @kernel
@@ -198,6 +193,7 @@ def _along_order(
     seen: Ints,
     codes: Ints,
     n_classes: int,
+    weight: float,
     excess: np.ndarray,
     untied: np.ndarray,
     variance: np.ndarray,
@@ -239,10 +235,9 @@ def _along_order(
                 y_pairs += members * (members - 1.0)
                 y_triples += members * (members - 1.0) * (members - 2)
             pairs, triples = n * (n - 1.0), n * (n - 1.0) * (n - 2)
-            variance[feature, 0] = (pairs - x_pairs) * (pairs - y_pairs) / (2 * pairs)
+            spread = (pairs - x_pairs) * (pairs - y_pairs) / (2 * pairs)
             if n > 2:
-                variance[feature, 0] += (
-                    (triples - x_triples) * (triples - y_triples) / (9 * triples)
-                )
-            excess[feature, 0] = concordant - discordant
-            untied[feature, 0] = concordant + discordant
+                spread += (triples - x_triples) * (triples - y_triples) / (9 * triples)
+            excess[feature, 0] += weight * (concordant - discordant)
+            untied[feature, 0] += weight * (concordant + discordant)
+            variance[feature, 0] += weight**2 * spread

@@ -120,7 +120,9 @@ class InputLayer:
     def unfilled(self, x: Floats, rows: Ints) -> Floats:
         """Standardised for distances: hardly winsorised, and with NaN at the gaps."""
         z, gaps = _standardised(x, rows, self.mean, self.gain, _DISTANCE_LIMIT)
-        return z if gaps is None else np.where(gaps, np.float32(np.nan), z)
+        if gaps is not None:
+            np.copyto(z, np.nan, where=gaps)
+        return z
 
     @cached_property
     def typical(self) -> Ints:

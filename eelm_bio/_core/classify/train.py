@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._runtime.messages import check_choice, check_count, listing, option
 from eelm_bio._runtime.threads import Workers
 
-from .batches import overlap_weights, split_targets
+from .batches import class_distortion, split_targets
 from .detection import DetectionLayer, Detections
 from .features import FeatureEvidence, Markers, choose_signature, node_candidates, weigh_features
 from .folds import assign_folds, by_appearance
@@ -43,7 +44,7 @@ from .typicality import ClassProfiles, Typicality
 DEFAULT_ALPHA = 0.05
 _INNER_FOLDS = 5
 _ENOUGH_HELD_OUT = 400
-_ENOUGH_FOR_A_MEAN = 100
+_ENOUGH_FOR_PROFILES, _ENOUGH_OF_A_CLASS = 2000, 100
 _NO_ROWS = np.empty(0, np.int64)
 
 Priors = str | Sequence[float] | Mapping[Any, float] | None
@@ -126,13 +127,8 @@ class _Inputs:
     x: Floats
     layer: InputLayer
     detection: DetectionLayer
-    detections: Detections
     samples: TrainingSamples
-
-    @property
-    def feature_of(self) -> Ints:
-        """For each unit, a place in `columns`."""
-        return np.append(np.arange(len(self.columns)), self.detection.gap_inputs)
+    unfilled: Floats  # The units of the samples that the classes' profiles are from.
 
 
 class Trainer:
@@ -152,14 +148,17 @@ class Trainer:
         self._batches = None if study.batches is None else study.batches[self._rows]
         # Rank statistics often tie. Shuffled, so that ties favour no kind of feature.
         tie_order = np.random.default_rng(options.seed).permutation(tie_order)
-        self._all = self._read(None, tie_order)
+        self._lock = Lock()  # The inner folds share the inputs that the first of them builds.
+        self._profiled = _some_of_each(self._labels)
+        self._values = self._read(np.arange(study.x.shape[1]), tie_order, study.x)
+        self._detection, self._detections = self._detect(self._values)
         self._splits = _inner_splits(self._labels, study.groups[self._rows], options.seed)
         whole = np.arange(len(self._rows)), _NO_ROWS
         self._whole, *self._inner = workers.map(self._weigh, [whole, *self._splits])
 
     @cached_property
     def markers(self) -> Markers:
-        return Markers.of(self._whole.evidence, self._all.detection.gap_inputs)
+        return Markers.of(self._whole.evidence, self._detection.gap_inputs)
 
     def train(self, size: int | None) -> ClassifierModel:
         """A network on the first `size` features of the signature, or on all features."""
@@ -168,16 +167,16 @@ class Trainer:
         threads = self._workers if len(self._inner) == 1 else Workers(1)
 
         def try_out(part: _Part) -> tuple[RidgeSystem, Floats]:
-            inputs = self._inputs(part, size)
-            distances = self._profiles(inputs, part).log_distance(
-                self._unfilled(inputs, part.held_out), labels[part.held_out]
-            )
-            return self._system(inputs, part, threads), distances
+            inputs, new = self._inputs(part, size), np.isin(self._profiled, part.held_out)
+            codes = labels[self._profiled[new]]
+            distances = self._profiles(inputs, part).log_distance(inputs.unfilled[new], codes)
+            return self._system(inputs, part, threads), np.column_stack([distances, codes])
 
         trials = self._workers.map(try_out, self._inner)
-        systems, distances = [system for system, _ in trials], [each for _, each in trials]
+        systems = [system for system, _ in trials]
+        distances, codes = np.vstack([np.empty((0, 2)), *(each for _, each in trials)]).T
         del trials
-        targets = self._targets(self._all.samples, self._whole)
+        targets = self._targets(self._values.samples, self._whole)
         tuned = tune(
             systems,
             labels[held_out],
@@ -187,24 +186,22 @@ class Trainer:
             any_selected=bool(self._whole.evidence.passed.any()),
         )
 
-        inputs = self._inputs(self._whole, size)
+        # With so many samples one inner fold's links are as good, and its sums need no redoing.
+        one_large_fold = len(held_out) >= _ENOUGH_HELD_OUT and len(systems) == 1 and size is None
+        first = systems[0] if one_large_fold and isinstance(systems[0], PrimalRidge) else None
+        systems.clear()
+        inputs = self._inputs(self._inner[0] if first else self._whole, size)
         if not options.as_in_paper:
             inputs.samples.weights[held_out] *= label_weights(tuned.logits, labels[held_out])
-        one_large_fold = len(held_out) >= _ENOUGH_HELD_OUT and len(systems) == 1
-        if one_large_fold and size is None and isinstance(systems[0], PrimalRidge):
-            # With so many samples the inner fold's links are as good, and its sums need no redoing.
-            systems[0].add_held_out()
-            final: RidgeSystem = systems[0]
-        else:
-            systems.clear()
-            final = self._system(inputs, self._whole, self._workers)
+        if first:
+            first.add_held_out()
+        final = first or self._system(inputs, self._whole, self._workers)
         weights, nodes, layer = tuned.weights(final), final.links.layer, inputs.layer
         inputs.samples.weights[:] = balancing_weights(labels)  # For the next network.
 
         batches, markers = self._batches, self.markers
         if batches is None:
-            values = self._all.samples.z[:, : len(self._all.columns)]
-            batches = evident_batches(values, self._all.layer.loadings)
+            batches = evident_batches(self._values.samples.z, self._values.layer.loadings)
         return ClassifierModel(
             classes=study.classes,
             priors=self._priors,
@@ -238,12 +235,12 @@ class Trainer:
                 scored=labels[held_out],
             ),
             typicality=Typicality.calibrated(
-                self._profiles(inputs, self._whole), distances, labels[held_out]
+                self._profiles(inputs, self._whole), distances, codes.astype(int)
             ),
         )
 
     def _weigh(self, split: Split) -> _Part:
-        study, options, train, everything = self._study, self._options, split[0], self._all
+        study, options, train = self._study, self._options, split[0]
         rows, labels = self._rows[train], self._labels[train]
         batches = None if self._batches is None else self._batches[train]
         known = np.full(len(study.codes), -1)
@@ -251,8 +248,8 @@ class Trainer:
         evidence = weigh_features(
             self._ranking,
             known,
-            partial(everything.detections.of_samples(train).association, labels, batches),
-            everything.layer.gain > 0,
+            partial(self._detections.of_samples(train).association, labels, batches),
+            self._values.layer.gain > 0,
             len(study.classes),
             ordered=study.ordered,
             alpha=options.alpha,
@@ -260,40 +257,67 @@ class Trainer:
         )
         if (count := options.max_features) is None:
             return _Part(*split, evidence, _NO_ROWS)
+        inputs = self._all(evidence)
+        features = np.append(inputs.columns, inputs.detection.gap_inputs)
 
         def standardised(units: Ints) -> Floats:
             """With 0 for a missing value, so that it earns nothing."""
-            z, is_value = everything.samples.z[np.ix_(train, units)], units < study.x.shape[1]
+            z, is_value = inputs.samples.z[np.ix_(train, units)], units < len(inputs.columns)
             z[:, is_value] = standardise(study.x.take(units[is_value], axis=1), rows)
             return z
 
-        features, order = everything.feature_of, everything.tie_order
+        order = inputs.tie_order
         signature = choose_signature(
             standardised, labels, batches, evidence, features, count, order
         )
         return _Part(*split, evidence, signature)
 
     def _inputs(self, part: _Part, size: int | None) -> _Inputs:
+        """A network has gap inputs only if some of them show a signal."""
         if size is None:
-            return self._all
-        return self._read(part.signature[:size], np.arange(len(part.signature[:size])))
+            return self._all(part.evidence)
+        columns = part.signature[:size]
+        values = self._read(columns, np.arange(len(columns)), self._study.x.take(columns, axis=1))
+        usable = self._detection.gap_inputs[part.evidence.usable[self._study.x.shape[1] :]]
+        if not np.isin(columns, usable).any():
+            return values
+        return self._with_gap_inputs(values, *self._detect(values))
 
-    def _read(self, columns: Ints | None, tie_order: Ints) -> _Inputs:
-        """Of all features, or of some."""
-        x, rows, labels, n_classes = self._study.x, self._rows, self._labels, len(self._priors)
-        x = x if columns is None else x.take(columns, axis=1)
-        layer, z = InputLayer.learn(x, rows, self._options.seed)
-        detection, detections = DetectionLayer.learn(x, rows, labels, n_classes, layer.mean)
-        gaps = detection.gap_inputs
-        z = np.hstack([z, detection.standardise(detections)]) if len(gaps) else z
-        if columns is None:
-            columns, units = np.arange(x.shape[1]), np.arange(z.shape[1])
-        else:
-            places = np.searchsorted(self._all.detection.gap_inputs, columns[gaps])
-            units = np.append(columns, len(self._all.columns) + places)
-        tie_order = np.append(tie_order, len(columns) + np.argsort(np.argsort(tie_order)[gaps]))
+    def _all(self, evidence: FeatureEvidence) -> _Inputs:
+        has_signal = evidence.usable[len(self._values.columns) :].any()
+        with self._lock:
+            return self._values_and_gaps if has_signal else self._values
+
+    @cached_property
+    def _values_and_gaps(self) -> _Inputs:
+        return self._with_gap_inputs(self._values, self._detection, self._detections)
+
+    def _read(self, columns: Ints, tie_order: Ints, x: Floats) -> _Inputs:
+        layer, z = InputLayer.learn(x, self._rows, self._options.seed)
+        labels, n_classes = self._labels, len(self._priors)
         samples = TrainingSamples(z, np.eye(n_classes)[labels], balancing_weights(labels))
-        return _Inputs(columns, units, tie_order, x, layer, detection, detections, samples)
+        unfilled = layer.unfilled(x, self._rows[self._profiled])
+        detection = DetectionLayer.none(len(columns), n_classes)
+        return _Inputs(columns, columns, tie_order, x, layer, detection, samples, unfilled)
+
+    def _detect(self, values: _Inputs) -> tuple[DetectionLayer, Detections]:
+        n_classes, mean = len(self._priors), values.layer.mean
+        return DetectionLayer.learn(values.x, self._rows, self._labels, n_classes, mean)
+
+    def _with_gap_inputs(
+        self, values: _Inputs, detection: DetectionLayer, detections: Detections
+    ) -> _Inputs:
+        z, gaps = detection.standardise(detections), detection.gap_inputs
+        places = np.searchsorted(self._detection.gap_inputs, values.columns[gaps])
+        tie_order = len(values.columns) + np.argsort(np.argsort(values.tie_order)[gaps])
+        return replace(
+            values,
+            units=np.append(values.units, self._study.x.shape[1] + places),
+            tie_order=np.append(values.tie_order, tie_order),
+            detection=detection,
+            samples=replace(values.samples, z=np.hstack([values.samples.z, z])),
+            unfilled=np.hstack([values.unfilled, z[self._profiled]]),
+        )
 
     def _targets(self, samples: TrainingSamples, part: _Part) -> Floats:
         if self._batches is None:
@@ -301,18 +325,14 @@ class Trainer:
         return split_targets(samples.targets, samples.weights, self._batches, part.train)
 
     def _profiles(self, inputs: _Inputs, part: _Part) -> ClassProfiles:
-        labels, n_classes = self._labels, len(self._priors)
-        members = (part.train[labels[part.train] == code] for code in range(n_classes))
-        rows = np.sort(np.concatenate([spaced(each, _ENOUGH_FOR_A_MEAN) for each in members]))
-        weights = np.ones(len(rows))
+        labels, n_classes, distortion = self._labels[self._profiled], len(self._priors), None
+        known = np.isin(self._profiled, part.train)
+        members = [np.flatnonzero(known & (labels == code)) for code in range(n_classes)]
         if self._batches is not None:
+            rows = self._profiled[known]
             within = self._targets(inputs.samples, part)[rows, :n_classes]
-            weights = overlap_weights(within, labels[rows]) + 1e-3  # For a feature of one batch.
-        return ClassProfiles.of(self._unfilled(inputs, rows), labels[rows], weights, n_classes)
-
-    def _unfilled(self, inputs: _Inputs, rows: Ints) -> Floats:
-        values = inputs.layer.unfilled(inputs.x, self._rows[rows])
-        return np.hstack([values, inputs.samples.z[rows, len(inputs.columns) :]])
+            distortion = class_distortion(inputs.samples.z[rows], within, labels[known])
+        return ClassProfiles.of(inputs.unfilled, members, distortion)
 
     def _system(self, inputs: _Inputs, part: _Part, workers: Workers) -> RidgeSystem:
         """The hidden layer of this part's samples, and the equations of its output layer."""
@@ -340,6 +360,12 @@ class Trainer:
         if len(codes) > len(inputs.units) + (options.n_hidden or MOST_NODES):
             return PrimalRidge(samples, links, part.train, part.held_out, workers)
         return DualRidge(samples, links, part.train, part.held_out, workers)
+
+
+def _some_of_each(labels: Ints) -> Ints:
+    most = max(_ENOUGH_FOR_PROFILES // (labels.max() + 1), _ENOUGH_OF_A_CLASS)
+    members = (np.flatnonzero(labels == code) for code in np.unique(labels))
+    return np.sort(np.concatenate([spaced(rows, most) for rows in members]))
 
 
 def _inner_splits(labels: Ints, groups: Ints, seed: int) -> list[Split]:

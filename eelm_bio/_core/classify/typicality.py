@@ -15,6 +15,8 @@ from scipy.special import stdtr
 
 from eelm_bio._core.arrays import Floats, Ints
 
+from .inputs import feature_moments
+
 LEAST_TYPICALITY = 0.05  # Below it, the shell and the report give no class.
 _LEAST_VARIANCE = 0.1  # Within a class, of a standardised feature. Few samples can agree by luck.
 _FLOOR = 1.0  # With few features, a sample can lie right on the mean, and the log would be wild.
@@ -30,30 +32,30 @@ class ClassProfiles:
     marker_weight: Floats
 
     @classmethod
-    def of(cls, z: Floats, labels: Ints, weights: Floats, n_classes: int) -> Self:
-        """The `weights` are for the differences between the classes, which batches can distort."""
-        member, seen = np.eye(n_classes, dtype=z.dtype)[labels], ~np.isnan(z)
-        z, both = np.where(seen, z, 0), np.hstack([member, member * weights[:, None].astype("f4")])
-        (counts, weighed), (sums, weighed_sums) = (
-            np.hsplit(cells.T @ both, 2) for cells in (seen.astype(z.dtype), z)
-        )
-        n, total = counts.sum(axis=1), np.einsum("ij,ij->j", z, z)
-        # The mean of one sample would be its values, which a model must not hold.
-        known, means = counts > 1, weighed_sums / np.maximum(weighed, 1e-9)
-        means += ((sums - counts * means).sum(axis=1) / np.maximum(n, 1))[:, None]
-        means *= known
-        squares = total - (means * (2 * sums - counts * means)).sum(axis=1)
+    def of(cls, z: Floats, members: Sequence[Ints], by_batches: Floats | None) -> Self:
+        """From each class's `members` among the rows of `z`.
+
+        `by_batches` is classes by units: how far the batches have moved each class's mean.
+        """
+        counts, means, gains = np.stack([feature_moments(z, rows) for rows in members], axis=1)
+        squares = np.divide(counts, gains**2, out=np.zeros_like(counts), where=gains > 0)
+        if by_batches is not None:
+            means, squares = means - by_batches, squares + counts * by_batches**2
+        means *= counts > 1  # It would be that sample's values, which a model must not hold.
+        n, within = counts.sum(axis=0), squares.sum(axis=0)
         # As if two more samples had shown half of the feature's variance.
-        variance = np.maximum((squares + 1) / (n - known.sum(axis=1) + 2), _LEAST_VARIANCE)
-        between = (means**2 * counts / np.maximum(n[:, None] - counts, 1) * n[:, None]).max(axis=1)
+        variance = (within + 1) / (n - np.count_nonzero(counts, axis=0) + 2)
+        between = (means**2 * counts * n / np.maximum(n - counts, 1)).max(axis=0)
+        precision = (within + between > 0) / np.maximum(variance, _LEAST_VARIANCE)
         weight = (between / max(between.max(), 1e-9)) ** _MARKER_POWER + 1e-9
-        return cls(means, (total > 0) / variance, weight)
+        return cls(*(np.ascontiguousarray(each, "f4") for each in (means.T, precision, weight)))
 
     def log_distance(self, z: Floats, codes: Ints) -> Floats:
         """Of each sample from the class given. It is NaN for a sample with no value."""
-        squares = (z - self.profiles.T[codes]) ** 2 * self.precision
+        squares = z - np.ascontiguousarray(self.profiles.T)[codes]
+        squares *= squares * self.precision
         used = (self.precision > 0) & ~np.isnan(squares)
-        squares = np.where(used, squares, 0)
+        np.fmax(squares, 0, out=squares)
         with np.errstate(divide="ignore", invalid="ignore"):
             in_markers = squares @ self.marker_weight / (used @ self.marker_weight)
             anywhere = (np.einsum("ij,ij->i", squares, squares) / used.sum(axis=1)) ** 0.25
@@ -69,13 +71,13 @@ class Typicality(ClassProfiles):
     distance_sd: float
 
     @classmethod
-    def calibrated(cls, classes: ClassProfiles, distances: Sequence[Floats], labels: Ints) -> Self:
-        """`distances` are those of held-out samples from their `labels`, fold by fold."""
-        logs, n_classes = np.concatenate([[], *distances]), classes.profiles.shape[1]
+    def calibrated(cls, classes: ClassProfiles, logs: Floats, labels: Ints) -> Self:
+        """`logs` are the distances of held-out samples from the classes of their `labels`."""
+        n_classes = classes.profiles.shape[1]
         logs, labels = logs[~np.isnan(logs)], labels[~np.isnan(logs)]
         counts = np.bincount(labels, minlength=n_classes)
         usual = np.bincount(labels, logs, n_classes) / np.maximum(counts, 1)
-        residuals, freedom = logs - usual[labels], max(len(logs) - np.count_nonzero(counts), 1)
+        residuals, freedom = logs - usual[labels], max(len(logs) - int(np.sum(counts > 0)), 1)
         sd = np.sqrt(np.sum(residuals**2) / freedom)
         return cls(**vars(classes), usual_distance=usual, n_held_out=counts, distance_sd=float(sd))
 
