@@ -3,7 +3,7 @@
 #
 # The data are 63 small round blue cell tumours of four types (Khan et al. 2001). Every fifth one is
 # set aside, to stand for samples that arrive later. The gaps stay as they are: the classifier fills
-# them itself.
+# them itself, and learns from those that go with a type.
 
 # %%
 import tempfile
@@ -74,12 +74,13 @@ new = new[:, ::-1].copy()
 with tempfile.TemporaryDirectory() as folder:
     path = Path(folder, "srbct_model.h5")
     eb.io.save_model(adata, path)
-    eb.tl.aslfn_predict(new, path)
-print(new.obs[["label", "aslfn", "aslfn_confidence", "aslfn_unstable", "aslfn_outlier"]])
+    eb.tl.aslfn_predict(new, path, explain=True)
+print(new.obs[["label", "aslfn", "aslfn_confidence", "aslfn_typicality"]].round(2))
+print(new.obs["aslfn_reasons"].iloc[0])
 
 # %% [markdown]
-# `aslfn_unstable` marks a class that could change with the filled cells, and `aslfn_outlier` a
-# sample unlike any in training.
+# The confidence only says which type is nearest. A typicality below 0.05 says that the tumour is
+# unlike that type too, and may be of none. The reasons are the genes that speak most for the call.
 #
 # ## Another laboratory
 #

@@ -20,17 +20,25 @@
 #'   * `rng`: the seed.
 #' @param groups Samples that belong together, such as those of one patient, and are never split
 #'   across folds: a column's name or a value for each sample.
-#' @param batch_key Batches or sites, each of which is also tested by a model of the others: a
+#' @param batch_key Batches or sites. The classes are learnt within them, and each is also
+#'   tested by a model of the others: a
 #'   column's name or a value for each sample.
 #' @param positive The class whose sensitivity, specificity and predictive values come first.
+#'   By default there is none, unless the labels are logical, or 1 and 0.
 #' @param report The path of a self-contained HTML page to write, or `NULL` for none.
+#' @param mask_obs The samples to use: a logical column's name or a logical vector. The others
+#'   get no class.
+#' @param explain `TRUE` gives each feature's part in the log odds of each call over its
+#'   `runner_up`, as the matrix `contribution` of features by samples. With the `baseline` they add
+#'   up to the log odds. `reasons` names the three largest.
 #'
 #' @return An `aslfnFit`, which survives [saveRDS()] and has `print()`, `summary()`,
 #'   [predict()][predict.aslfnFit] and `plot()` methods. It is a list of
-#'   * `samples`: each sample's `label`, `fold`, predicted `class` and its `confidence`, and flags.
+#'   * `samples`: each sample's `label`, `fold`, predicted `class`, its `confidence` and
+#'   `typicality`, and flags. With `explain`, the fit also has `contribution`.
 #'   * `probabilities`: samples by classes, out of fold where the sample has a label.
 #'   * `features`: each feature's `gamma`, `pvalue`, whether it was `selected`, and its
-#'     `frequency` of selection over the folds.
+#'     `frequency` of selection over the folds. `by_gaps` marks those whose gaps are evidence.
 #'   * `class_gamma`, `class_pvalue`: the same for each class against the rest.
 #'   * `metrics`: `balanced_accuracy`, the `confusion` table and more.
 #'   * `signature`, with `max_features`: the names of its `features`, the `frequency` with which

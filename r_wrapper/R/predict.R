@@ -22,8 +22,10 @@
 #'
 #' @return For `"class"` a named factor, and for `"prob"` a matrix of samples by classes. For
 #'   `"details"` a data frame with the `class`, its `confidence`, whether a sample's gaps could
-#'   change it (`unstable`), whether the sample is unlike the training samples (`outlier`), and
-#'   `n_missing`; its attributes are `overlap` and, where they apply, `alignment` and `metrics`.
+#'   change it (`unstable`), whether the sample is unlike the training samples (`outlier`),
+#'   `n_missing`, and `typicality`, a p-value for its being like that class. Its attributes are
+#'   `overlap` and, where they apply, `alignment`, `metrics` and `contribution`. It is the default
+#'   with `explain`.
 #'   For `"metrics"`, the default when `label` is given, the scores, which have `print()` and
 #'   `plot()` methods.
 #'

@@ -14,7 +14,9 @@ aslfnClassify(
   positive = NULL,
   report = NULL,
   mask_var = NULL,
-  n_jobs = NULL
+  n_jobs = NULL,
+  mask_obs = NULL,
+  explain = NULL
 )
 }
 \arguments{
@@ -44,10 +46,12 @@ A mask, an sd or \code{weights} is never taken for the data.}
 \item{groups}{Samples that belong together, such as those of one patient, and are never split
 across folds: a column's name or a value for each sample.}
 
-\item{batch_key}{Batches or sites, each of which is also tested by a model of the others: a
+\item{batch_key}{Batches or sites. The classes are learnt within them, and each is also
+tested by a model of the others: a
 column's name or a value for each sample.}
 
-\item{positive}{The class whose sensitivity, specificity and predictive values come first.}
+\item{positive}{The class whose sensitivity, specificity and predictive values come first.
+By default there is none, unless the labels are logical, or 1 and 0.}
 
 \item{report}{The path of a self-contained HTML page to write, or \code{NULL} for none.}
 
@@ -55,15 +59,23 @@ column's name or a value for each sample.}
 all but those that a logical column \code{decoy} or \code{contaminant} flags.}
 
 \item{n_jobs}{The number of threads. By default one for each core.}
+
+\item{mask_obs}{The samples to use: a logical column's name or a logical vector. The others
+get no class.}
+
+\item{explain}{\code{TRUE} gives each feature's part in the log odds of each call over its
+\code{runner_up}, as the matrix \code{contribution} of features by samples. With the \code{baseline} they add
+up to the log odds. \code{reasons} names the three largest.}
 }
 \value{
 An \code{aslfnFit}, which survives \code{\link[=saveRDS]{saveRDS()}} and has \code{print()}, \code{summary()},
 \link[=predict.aslfnFit]{predict()} and \code{plot()} methods. It is a list of
 \itemize{
-\item \code{samples}: each sample's \code{label}, \code{fold}, predicted \code{class} and its \code{confidence}, and flags.
+\item \code{samples}: each sample's \code{label}, \code{fold}, predicted \code{class}, its \code{confidence} and
+\code{typicality}, and flags. With \code{explain}, the fit also has \code{contribution}.
 \item \code{probabilities}: samples by classes, out of fold where the sample has a label.
 \item \code{features}: each feature's \code{gamma}, \code{pvalue}, whether it was \code{selected}, and its
-\code{frequency} of selection over the folds.
+\code{frequency} of selection over the folds. \code{by_gaps} marks those whose gaps are evidence.
 \item \code{class_gamma}, \code{class_pvalue}: the same for each class against the rest.
 \item \code{metrics}: \code{balanced_accuracy}, the \code{confusion} table and more.
 \item \code{signature}, with \code{max_features}: the names of its \code{features}, the \code{frequency} with which

@@ -17,7 +17,9 @@
   assay = NULL,
   min_overlap = NULL,
   check_scale = NULL,
-  missing_values = NULL
+  missing_values = NULL,
+  mask_obs = NULL,
+  explain = NULL
 )
 }
 \arguments{
@@ -36,7 +38,8 @@ training cohort.}
 \item{label}{The true classes, to score the predictions against: a column's name or a value for
 each sample.}
 
-\item{positive}{The class whose sensitivity, specificity and predictive values come first.}
+\item{positive}{The class whose sensitivity, specificity and predictive values come first.
+By default there is none, unless the labels are logical, or 1 and 0.}
 
 \item{groups}{Samples that count as one in the scores' intervals, such as those of one patient.}
 
@@ -52,12 +55,21 @@ half.}
 that has shifted as a whole.}
 
 \item{missing_values}{Numbers that mark a gap in \code{newdata}, besides those that the model knows.}
+
+\item{mask_obs}{The samples to use: a logical column's name or a logical vector. The others
+get no class.}
+
+\item{explain}{\code{TRUE} gives each feature's part in the log odds of each call over its
+\code{runner_up}, as the matrix \code{contribution} of features by samples. With the \code{baseline} they add
+up to the log odds. \code{reasons} names the three largest.}
 }
 \value{
 For \code{"class"} a named factor, and for \code{"prob"} a matrix of samples by classes. For
 \code{"details"} a data frame with the \code{class}, its \code{confidence}, whether a sample's gaps could
-change it (\code{unstable}), whether the sample is unlike the training samples (\code{outlier}), and
-\code{n_missing}; its attributes are \code{overlap} and, where they apply, \code{alignment} and \code{metrics}.
+change it (\code{unstable}), whether the sample is unlike the training samples (\code{outlier}),
+\code{n_missing}, and \code{typicality}, a p-value for its being like that class. Its attributes are
+\code{overlap} and, where they apply, \code{alignment}, \code{metrics} and \code{contribution}. It is the default
+with \code{explain}.
 For \code{"metrics"}, the default when \code{label} is given, the scores, which have \code{print()} and
 \code{plot()} methods.
 }

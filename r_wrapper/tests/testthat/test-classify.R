@@ -98,7 +98,9 @@ test_that("a shifted batch is refused, aligned and scored as in Python", {
     expect_match(readLines(page, warn = FALSE), "Of 30 samples that are <b>B</b>", all = FALSE)
 
     labels <- replace(tolower(other$lineage), 1:3, "t")
-    scores <- suppressWarnings(predict(fit, other, new_cohort = TRUE, label = labels))
+    scores <- suppressWarnings(
+        predict(fit, other, new_cohort = TRUE, label = labels, positive = "T")
+    )
     expect_identical(c(scores$confusion), c(table(toupper(labels), details$class)))
     expected <- stats::prop.test(10, 13, correct = FALSE)
     expect_equal(scores$sensitivity_ci, c(expected$conf.int), tolerance = 1e-6)
@@ -125,6 +127,27 @@ test_that("a signature is reported, and needs only its own features", {
     withr::local_pdf(NULL)
     expect_identical(plot(short, c("signature", "stability", "roc")), short)
     expect_identical(rownames(matchFeatures(unseen, short)), members)
+})
+
+test_that("each call is explained, and samples can be left out", {
+    x <- truth
+    x[1:3, small$lineage == "T"] <- NA
+    used <- seq_len(ncol(x)) > 1
+    model <- aslfnClassify(x, small$lineage, mask_obs = used, explain = TRUE, cv = 2)
+    expect_identical(is.na(model$samples$class), !used)
+    expect_identical(which(model$features$by_gaps), 1:3)
+    expect_identical(dimnames(model$contribution), dimnames(x))
+    withr::local_pdf(NULL)
+    expect_identical(plot(model, "features", n_features = 100), model)
+
+    calls <- predict(model, x[300:1, ], explain = TRUE)
+    parts <- attr(calls, "contribution")
+    expect_identical(rownames(parts), rev(rownames(x)))
+    log_odds <- abs(stats::qlogis(predict(model, x, "prob")[, 1]))
+    expect_equal(colSums(parts) + calls$baseline, log_odds, tolerance = 1e-4)
+    expect_true(all(calls$runner_up != calls$class))
+    expect_true(all(startsWith(calls$reasons, rownames(parts)[apply(parts, 2, which.max)])))
+    expect_gt(stats::median(calls$typicality), 0.2)
 })
 
 test_that("filled cells count as gaps", {
