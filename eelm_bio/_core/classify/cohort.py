@@ -69,9 +69,7 @@ def align(
     scores = _log_odds(_linearised(model), aligned, rows)
     found = estimate_shares(summary, scores, *batch.unaligned())
     aligned, model = batch.aligned(found.shares)
-    return AlignedCohort(
-        aligned, _with_centroids(model, summary, aligned, rows, found.factor), found
-    )
+    return AlignedCohort(aligned, _with_centroids(model, summary, aligned, rows, found), found)
 
 
 def _loadings(
@@ -175,9 +173,9 @@ def _would_set_the_sds(x: Floats) -> Bools:
 
 
 def _with_centroids(
-    model: ClassifierModel, summary: CohortSummary, x: Floats, rows: Ints, factor: float
+    model: ClassifierModel, summary: CohortSummary, x: Floats, rows: Ints, found: ClassShares
 ) -> ClassifierModel:
-    """The mean of the network and the nearest centroid in the strongest markers, times `factor`.
+    """The mean of the network and the nearest centroid in the strongest markers.
 
     A ridge spreads its weights to cancel the training cohort's noise, which another platform does
     not share. Centroids cancel nothing (Tibshirani, Hastie, Narasimhan and Chu 2002).
@@ -185,14 +183,17 @@ def _with_centroids(
     means, within = summary.class_means.astype(float), summary.within_variance()
     direct = means * ((means**2 @ summary.shares / within) ** 2 / within)[:, None]
     nearest = replace(model, direct_output=direct, node_output=np.zeros_like(model.node_output))
-    network, centroids = (_log_odds(m, x, rows).var(axis=0).sum() ** 0.5 for m in (model, nearest))
-    share = _CENTROID_SHARE if centroids > 0 else 0.0
-    kept, added = factor * (1 - share), factor * share * network / (centroids or 1)
+    network, centroids = (_log_odds(each, x, rows) for each in (model, nearest))
+    spread, own_spread = (np.sqrt(each.var(axis=0).sum()) for each in (network, centroids))
+    share = _CENTROID_SHARE if own_spread > 0 else 0.0
+    kept, added = found.factor * (1 - share), found.factor * share * spread / (own_spread or 1)
+    # Between the batches of pooled studies, where the cohort now lies, the network has seen nothing.
+    intercept = model.intercept + found.mean_score - network.mean(axis=0)
     return replace(
         model,
         direct_output=kept * model.direct_output + added * direct,
         node_output=kept * model.node_output,
-        intercept=kept * model.intercept - added * (direct * means).sum(axis=0) / 2,
+        intercept=kept * intercept - added * (direct * means).sum(axis=0) / 2,
     )
 
 

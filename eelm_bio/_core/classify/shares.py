@@ -31,6 +31,7 @@ _MOST_SAMPLES, _MOST_EVIDENCE = 100, 40
 class ClassShares:
     shares: Floats
     sd: Floats  # Of each share.
+    mean_score: Floats  # What the cohort's mean log odds should be.
     factor: float  # What the log odds are worth in this cohort, at most 1.
 
 
@@ -45,7 +46,7 @@ def estimate_shares(
     # Log odds are differences, so they have one dimension fewer than there are classes.
     variances, axes = np.linalg.eigh(summary.score_covariance)
     if variances[-1] <= 0 or not np.ptp(scores, axis=0).any():
-        return ClassShares(summary.shares, np.zeros(len(order)), 1.0)
+        return ClassShares(summary.shares, np.zeros(len(order)), np.zeros(len(order)), 1.0)
     sds = np.sqrt(np.maximum(variances[1:], 1e-3 * variances[-1]))
     whiten, n_axes = axes[:, 1:] / sds, len(sds)
     means, points = summary.score_means @ whiten, (scores - scores.mean(axis=0)) @ whiten
@@ -71,12 +72,15 @@ def estimate_shares(
         + _log_t((np.log(noise) / _NOISE_SD) ** 2, 1)
     )
 
+    # Without a shift, the mean is as it came, including the luck of which samples were drawn.
+    expected += (unaligned_mean @ whiten - expected) / (len(scores) * mean_variance)
     # What is unknown of the offset softens the probabilities, by MacKay's approximation.
     factor = min(float(weights @ (separation / noise)), 1.0)
     offset_variance = 2 * np.mean(sds**2 * (weights @ (expected - weights @ expected) ** 2))
     factor /= float(np.sqrt(1 + np.pi / 8 * factor**2 * offset_variance))
     mean = weights @ shares
-    return ClassShares(mean, np.sqrt(weights @ (shares - mean) ** 2), factor)
+    mean_score = weights @ expected * sds @ axes[:, 1:].T
+    return ClassShares(mean, np.sqrt(weights @ (shares - mean) ** 2), mean_score, factor)
 
 
 def _draw_from_prior(summary: CohortSummary, means: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,9 +1,8 @@
 """Typicality: a p-value for "this sample is like the class that it was called as".
 
 The probabilities only say which known class is nearest. So each sample's distance from that class's
-mean is held against the distances of held-out training samples (McLachlan 1992, on typicality
-indices). Two kinds of stranger matter, and the distance is the product of one measure for each.
-One lies between the classes in their markers. The other is far off in a few features of its own.
+mean is held against the distances of held-out training samples. Two kinds of stranger matter,
+and the distance is the product of one measure for each. One lies between the classes in their markers. The other is far off in a few features of its own.
 """
 
 from collections.abc import Sequence
