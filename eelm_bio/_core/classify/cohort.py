@@ -15,14 +15,15 @@ from eelm_bio._runtime.messages import option
 from .inputs import LIMIT, feature_moments, spaced
 from .model import ClassifierModel
 from .shares import ClassShares, estimate_shares
-from .summary import CohortSummary
+from .summary import CohortSummary, nearest_centroid
 
 LEAST_COHORT = 10  # Samples, to tell a batch's shift from the luck of which samples it has.
 _LEAST_VALUES = 4  # Of a feature in a batch, for its mean and sd.
 _CENTRED = 0.75  # Means that vary less than this share of sampling's variance were made equal.
 # Much of a shift is independent between features, and cancels in a score as biology does not.
 _SHIFT_IN_SCORES = 0.5
-_CENTROID_SHARE = 0.4
+# A shift toward a class cannot be seen. Among few features it may be large though the rest is not.
+_UNSEEN_SHIFT = 4.0
 # A sample is left out of the moments if this share of its features deviate by this many upper
 # quartiles. A rare class can differ as much in a few features, or in all of a short signature.
 _FAR_SHARE, _FAR, _LEAST_FEATURES = 0.8, 4.0, 50
@@ -150,7 +151,7 @@ class _Batch:
         origin[varied] = free @ fit
         scores = _log_odds(model, unit * self._x - origin, self._rows)
         shift = _SHIFT_IN_SCORES * max(square - float(np.mean(1 / count)), 0.0)
-        return scores.mean(axis=0), shift + 1 / len(scores)
+        return scores.mean(axis=0), shift + _UNSEEN_SHIFT / len(varied) + 1 / len(scores)
 
 
 def _divided(values: Floats, gain: Floats) -> Floats:
@@ -175,25 +176,21 @@ def _would_set_the_sds(x: Floats) -> Bools:
 def _with_centroids(
     model: ClassifierModel, summary: CohortSummary, x: Floats, rows: Ints, found: ClassShares
 ) -> ClassifierModel:
-    """The mean of the network and the nearest centroid in the strongest markers.
-
-    A ridge spreads its weights to cancel the training cohort's noise, which another platform does
-    not share. Centroids cancel nothing (Tibshirani, Hastie, Narasimhan and Chu 2002).
-    """
-    means, within = summary.class_means.astype(float), summary.within_variance()
-    direct = means * ((means**2 @ summary.shares / within) ** 2 / within)[:, None]
+    """A weighted mean of the network and the nearest centroid, with this cohort's calibration."""
+    means, precision = summary.class_means.astype(float), 1 / summary.within_variance()
+    direct, constant = nearest_centroid(means, precision, summary.shares)
     nearest = replace(model, direct_output=direct, node_output=np.zeros_like(model.node_output))
     network, centroids = (_log_odds(each, x, rows) for each in (model, nearest))
     spread, own_spread = (np.sqrt(each.var(axis=0).sum()) for each in (network, centroids))
-    share = _CENTROID_SHARE if own_spread > 0 else 0.0
+    share = summary.marker_share if own_spread > 0 else 0.0
     kept, added = found.factor * (1 - share), found.factor * share * spread / (own_spread or 1)
-    # Between the batches of pooled studies, where the cohort now lies, the network has seen nothing.
+    # The cohort now lies between the batches of pooled studies, where the network saw nothing.
     intercept = model.intercept + found.mean_score - network.mean(axis=0)
     return replace(
         model,
         direct_output=kept * model.direct_output + added * direct,
         node_output=kept * model.node_output,
-        intercept=kept * intercept - added * (direct * means).sum(axis=0) / 2,
+        intercept=kept * intercept + added * constant,
     )
 
 

@@ -38,6 +38,7 @@ class DetectionLayer:
     gap_inputs: Ints  # The inputs that have a gap input too.
     gap_mean: Floats
     gap_gain: Floats  # 1 / sd of the detections themselves, so that depth's part stays small.
+    least_measured: float = 0.0  # Of all features. A sample with fewer values is a shallow run.
 
     @classmethod
     def none(cls, n_inputs: int, n_classes: int) -> Self:

@@ -53,6 +53,7 @@ _SINCE_VERSION_2 = {
     "batch_free_variance": ("unit", "f"),
     "score_means": ("class class", "f"),
     "score_covariance": ("class class", "f"),
+    "marker_share": ("", "f"),
     "least_sample_sd": ("", "f"),
 }
 _SINCE_VERSION_3 = {"unlogged": ("", "b"), "has_zeros": ("", "b"), "class_order": ("class", "i")}
@@ -60,16 +61,18 @@ _SINCE_VERSION_4 = {
     "by_gaps": ("input", "b"),
     "abundance": ("input", "f"),
     "detected_share": ("input class", "f"),
-    "curve": ("coefficient", "f"),
+    "curve": ("pair", "f"),
     "gap_inputs": ("gap", "i"),
     "gap_mean": ("gap", "f"),
     "gap_gain": ("gap", "f"),
+    "least_measured": ("", "f"),
     "profiles": ("unit class", "f"),
     "precision": ("unit", "f"),
     "marker_weight": ("unit", "f"),
-    "usual_distance": ("class", "f"),
+    "usual_square": ("unit", "f"),
+    "usual_distance": ("class pair", "f"),
     "n_held_out": ("class", "i"),
-    "distance_sd": ("", "f"),
+    "distance_covariance": ("pair pair", "f"),
     "rep": ("name", "U"),
     "rep_variance": ("dimension", "f"),
 }
@@ -197,7 +200,7 @@ def _checked(arrays: Mapping[str, Any], what: str) -> dict[str, Any]:
     """The arrays of this format version, if they are whole and fit each other."""
     check_version(version := arrays.get("format_version"), what)
     checked: dict[str, Any] = {}
-    sizes = {"link": LINKS, "coefficient": 2}
+    sizes = {"link": LINKS, "pair": 2}
 
     def require(holds: Any, name: str) -> None:
         if not holds:
@@ -230,6 +233,7 @@ def _checked(arrays: Mapping[str, Any], what: str) -> dict[str, Any]:
     require(np.min(class_sizes) >= 0 < np.max(class_sizes), "class_sizes")
     require(sorted(checked.get("class_order", classes)) == classes, "class_order")
     require(checked.get("log_offset", 0) >= 0, "log_offset")
+    require(0 <= checked.get("marker_share", 0) <= 1, "marker_share")
     return checked
 
 

@@ -28,7 +28,7 @@ from .typicality import LEAST_TYPICALITY
 _ONE_IN_TWENTY = 1.645
 _UNSURE_SHARE = 0.2  # An sd that leaves open which class makes up most of a cohort.
 _LARGEST_LOG2 = 64  # Of an intensity.
-_ENOUGH = 100  # Samples. Among more, the least flaw in the probabilities would pass for evidence.
+_MISCALLED = 0.2  # The share of one class that weak markers may take for another.
 _UNLIKELY = 0.001  # The chance that the warnings and checks here allow for a false alarm.
 
 
@@ -165,15 +165,17 @@ def predict(
             other_scale = samples_on_other_scale(model, x, prediction.outlier, names)
             prediction.withhold(other_scale, model.priors)
             _check_shift(model, working, prediction, other_scale)
-    if data.shape[1] > x.shape[1]:
-        withhold_empty(prediction, model, data)
+    flag_shallow(prediction, model, data)
     return prediction.in_columns(match), notes
 
 
-def withhold_empty(prediction: Prediction, model: ClassifierModel, data: Floats) -> None:
-    """A class may lack all of a signature, but a sample that lacks all else too has failed."""
-    if len(model.detection.gap_inputs):
+def flag_shallow(prediction: Prediction, model: ClassifierModel, data: Floats) -> None:
+    """A signature's gaps may be a class's or a shallow run's. The other features tell which."""
+    covered = min(data.shape[1] / len(model.features), 1)
+    if (least := model.detection.least_measured) and data.shape[1] > len(model.inputs):
         prediction.withhold(are_empty(data), model.priors)
+        if covered > 0.5:
+            prediction.outlier[np.count_nonzero(~np.isnan(data), axis=1) < covered * least] = True
 
 
 def _lacking(model: ClassifierModel, x: Floats) -> Bools:
@@ -189,10 +191,15 @@ def _lacking(model: ClassifierModel, x: Floats) -> Bools:
         return np.zeros_like(empty)
     if (1 - float(shares[empty].min(axis=1).max())) ** len(x) < _UNLIKELY / len(empty):
         return empty
-    possible = (shares[empty & model.by_gaps] < 0.5).all(axis=0)
-    proba = _apply(model.without(empty), x[spaced(np.arange(len(x)), _ENOUGH)]).proba
-    odds = proba[:, possible].sum(axis=1) / max(model.priors[possible].sum(), 1e-300)
-    return empty & (np.prod(odds) < _UNLIKELY)
+    lacks_them = (shares[empty & model.by_gaps] < 0.5).all(axis=0)
+    # The network may lean on those gaps alone, so the other markers are asked directly.
+    markers = np.flatnonzero(model.selected & ~model.by_gaps & ~empty)
+    if not len(markers) or model.cohort is None:
+        return empty & (not lacks_them.any())
+    means, within = model.cohort.class_means[markers], model.cohort.within_variance()[markers]
+    z = model.input_layer.apply(x, spaced(np.arange(len(x)))).z[:, markers]
+    nearest = (z / within @ means - 1 / within @ means**2 / 2).argmax(axis=1)
+    return empty & (bdtrc(np.sum(~lacks_them[nearest]) - 1, len(z), _MISCALLED) < 0.05)
 
 
 def predict_samples(model: ClassifierModel, x: Floats, *, explain: bool = False) -> Prediction:
@@ -278,11 +285,11 @@ def _apply_to(
     first, second = _top_two(posterior)
 
     why = explain(model, layers, np.isnan(x[rows]), softening, first, second) if explained else None
-    distance = np.full(len(rows), np.nan)
+    distance = np.empty((len(rows), 0))
     if model.typicality is not None:
         gap_inputs = np.where(model.detection.gap_gain > 0, layers.z[:, n_inputs:], np.nan)
         units = np.hstack([model.input_layer.unfilled(x, rows), gap_inputs])
-        distance = model.typicality.log_distance(units, first)
+        distance = model.typicality.log_distances(units, first)
     prediction = Prediction(
         proba=softmax(posterior, axis=1),
         typicality=np.full(len(rows), np.nan),

@@ -9,10 +9,12 @@ from eelm_bio._core.qc import least_sd
 
 from .folds import classes_by_appearance
 from .inputs import InputLayer, spaced
+from .typicality import MARKER_POWER
 
 _LEAST_BATCH = 10  # Smaller ones, such as plexes, are part of any cohort's own variation.
 _LEAST_OF_CLASS = 4  # In a batch. The difference would else be that of one or two samples.
 _MOST_AXES = 10
+_MOST_CENTROID_SHARE = 0.7
 _LEAST_FREE_VARIANCE = 1e-4  # A feature can be constant within each batch.
 # In sds of the typical feature, and of a component. A subtype moves only some of the features.
 _LEAST_LOADING, _LEAST_GAP = 0.3, 0.5
@@ -29,6 +31,7 @@ class CohortSummary:
     batch_free_variance: Floats  # Per unit: the share of its variance that one batch has.
     score_means: Floats  # True class by class: the mean log odds of held-out samples, ...
     score_covariance: Floats  # ... and their covariance within a true class.
+    marker_share: float  # The weight of `nearest_centroid` beside the network in another cohort.
     least_sample_sd: float  # See `qc.are_flat`.
 
     @property
@@ -51,6 +54,7 @@ def summarise_cohort(
     *,
     scores: Floats,
     scored: Ints,
+    marker_share: float,
 ) -> CohortSummary:
     """`z` is the `rows` of `x`, standardised. `scores` are log odds of the classes `scored`."""
     n_classes, free_variance = scores.shape[1], np.ones(z.shape[1], np.float32)
@@ -79,8 +83,33 @@ def summarise_cohort(
         batch_free_variance=free_variance.clip(_LEAST_FREE_VARIANCE, 1),
         score_means=score_means,
         score_covariance=covariance,
+        marker_share=marker_share,
         least_sample_sd=least_sd(x[np.ix_(spaced(rows), layer.typical)]),
     )
+
+
+def nearest_centroid(means: Floats, precision: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """The weights and intercepts of the nearest class mean, in the strongest markers.
+
+    A ridge spreads its weights to cancel the training cohort's noise, which another platform does
+    not share. Centroids cancel nothing.
+    """
+    strength = (means - (means @ shares)[:, None]) ** 2 @ shares * precision
+    weights = means * ((strength / (strength.max() or 1)) ** MARKER_POWER * precision)[:, None]
+    return weights, -(weights * means).sum(axis=0) / 2
+
+
+def centroid_share(centroids: Floats, network: Floats, labels: Ints) -> float:
+    """Centroids count as far as their held-out scores separate the classes as the network's do."""
+
+    def separation(scores: Floats) -> float:
+        scores = scores - scores.mean(axis=1, keepdims=True)
+        means = _class_means(scores, labels, scores.shape[1])
+        right = max(np.trace(means - means.mean(axis=0)), 0)
+        return right**2 / max(np.mean((scores - means[labels]) ** 2), 1e-300)
+
+    ratio = separation(centroids) / max(separation(network), 1e-300) if len(labels) else 0.0
+    return _MOST_CENTROID_SHARE * min(float(ratio), 1.0) ** 2
 
 
 def _class_means(values: Floats, labels: Ints, n_classes: int) -> Floats:

@@ -37,7 +37,7 @@ from .network import (
     node_count,
 )
 from .study import Study
-from .summary import evident_batches, summarise_cohort
+from .summary import centroid_share, evident_batches, nearest_centroid, summarise_cohort
 from .tuning import label_weights, tune
 from .typicality import ClassProfiles, Typicality
 
@@ -45,6 +45,7 @@ DEFAULT_ALPHA = 0.05
 _INNER_FOLDS = 5
 _ENOUGH_HELD_OUT = 400
 _ENOUGH_FOR_PROFILES, _ENOUGH_OF_A_CLASS = 2000, 100
+_SHALLOW = 2 / 3  # Of the fewest values that a training sample has.
 _NO_ROWS = np.empty(0, np.int64)
 
 Priors = str | Sequence[float] | Mapping[Any, float] | None
@@ -165,16 +166,8 @@ class Trainer:
         study, options, labels = self._study, self._options, self._labels
         held_out = np.concatenate([_NO_ROWS, *(part.held_out for part in self._inner)])
         threads = self._workers if len(self._inner) == 1 else Workers(1)
-
-        def try_out(part: _Part) -> tuple[RidgeSystem, Floats]:
-            inputs, new = self._inputs(part, size), np.isin(self._profiled, part.held_out)
-            codes = labels[self._profiled[new]]
-            distances = self._profiles(inputs, part).log_distance(inputs.unfilled[new], codes)
-            return self._system(inputs, part, threads), np.column_stack([distances, codes])
-
-        trials = self._workers.map(try_out, self._inner)
-        systems = [system for system, _ in trials]
-        distances, codes = np.vstack([np.empty((0, 2)), *(each for _, each in trials)]).T
+        trials = self._workers.map(lambda part: self._try_out(part, size, threads), self._inner)
+        systems, tried = [system for system, _ in trials], [figures for _, figures in trials]
         del trials
         targets = self._targets(self._values.samples, self._whole)
         tuned = tune(
@@ -199,6 +192,11 @@ class Trainer:
         weights, nodes, layer = tuned.weights(final), final.links.layer, inputs.layer
         inputs.samples.weights[:] = balancing_weights(labels)  # For the next network.
 
+        profiled = np.isin(held_out, self._profiled)
+        codes, figures = (
+            labels[held_out[profiled]],
+            np.vstack(tried or [np.empty((0, 2 + len(self._priors)))]),
+        )
         batches, markers = self._batches, self.markers
         if batches is None:
             batches = evident_batches(self._values.samples.z, self._values.layer.loadings)
@@ -233,11 +231,25 @@ class Trainer:
                 batches,
                 scores=tuned.logits,
                 scored=labels[held_out],
+                marker_share=centroid_share(figures[:, 2:], tuned.logits[profiled], codes),
             ),
             typicality=Typicality.calibrated(
-                self._profiles(inputs, self._whole), distances, codes.astype(int)
+                self._profiles(inputs, self._whole), figures[:, :2], codes
             ),
         )
+
+    def _try_out(
+        self, part: _Part, size: int | None, workers: Workers
+    ) -> tuple[RidgeSystem, Floats]:
+        """An inner fold's equations; and its held-out samples' distances and centroid scores."""
+        inputs, new = self._inputs(part, size), np.isin(self._profiled, part.held_out)
+        classes, rows = self._profiles(inputs, part), self._profiled[new]
+        distances = classes.log_distances(inputs.unfilled[new], self._labels[rows])
+        shares = np.bincount(self._labels) / len(self._labels)
+        weights, constant = nearest_centroid(classes.profiles, classes.precision, shares)
+        scores = inputs.samples.z[rows] @ weights.astype(np.float32) + constant
+        scores /= np.abs(constant).mean() or 1  # So that the folds agree in scale.
+        return self._system(inputs, part, workers), np.hstack([distances, scores])
 
     def _weigh(self, split: Split) -> _Part:
         study, options, train = self._study, self._options, split[0]
@@ -281,7 +293,10 @@ class Trainer:
         usable = self._detection.gap_inputs[part.evidence.usable[self._study.x.shape[1] :]]
         if not np.isin(columns, usable).any():
             return values
-        return self._with_gap_inputs(values, *self._detect(values))
+        detection, detections = self._detect(values)
+        fewest = np.count_nonzero(~np.isnan(self._study.x), axis=1)[self._rows].min()
+        detection = replace(detection, least_measured=_SHALLOW * fewest)
+        return self._with_gap_inputs(values, detection, detections)
 
     def _all(self, evidence: FeatureEvidence) -> _Inputs:
         has_signal = evidence.usable[len(self._values.columns) :].any()

@@ -1,8 +1,9 @@
 """Typicality: a p-value for "this sample is like the class that it was called as".
 
 The probabilities only say which known class is nearest. So each sample's distance from that class's
-mean is held against the distances of held-out training samples. Two kinds of stranger matter,
-and the distance is the product of one measure for each. One lies between the classes in their markers. The other is far off in a few features of its own.
+mean is held against the distances of held-out training samples. There are two distances, for two
+kinds of stranger. One lies between the classes in their markers. The other is far off in features
+of its own.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import chdtrc, stdtr
 
 from eelm_bio._core.arrays import Floats, Ints
 
@@ -18,8 +19,7 @@ from .inputs import feature_moments
 
 LEAST_TYPICALITY = 0.05  # Below it, the shell and the report give no class.
 _LEAST_VARIANCE = 0.1  # Within a class, of a standardised feature. Few samples can agree by luck.
-_FLOOR = 1.0  # With few features, a sample can lie right on the mean, and the log would be wild.
-_MARKER_POWER = 4  # On a feature's variance between the classes, so that the strongest count.
+MARKER_POWER = 4  # On a feature's variance between the classes, so that the strongest count.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,8 @@ class ClassProfiles:
 
     profiles: Floats  # Units by classes: the means.
     precision: Floats  # 1 / the variance within a class. It is 0 for a unit that never varied.
-    marker_weight: Floats
+    marker_weight: Floats  # They sum to 1.
+    usual_square: Floats  # The mean squared deviation, which the least variance keeps below 1.
 
     @classmethod
     def of(cls, z: Floats, members: Sequence[Ints], by_batches: Floats | None) -> Self:
@@ -46,48 +47,57 @@ class ClassProfiles:
         variance = (within + 1) / (n - np.count_nonzero(counts, axis=0) + 2)
         between = (means**2 * counts * n / np.maximum(n - counts, 1)).max(axis=0)
         precision = (within + between > 0) / np.maximum(variance, _LEAST_VARIANCE)
-        weight = (between / max(between.max(), 1e-9)) ** _MARKER_POWER + 1e-9
-        return cls(*(np.ascontiguousarray(each, "f4") for each in (means.T, precision, weight)))
+        weight = (between / max(between.max(), 1e-9)) ** MARKER_POWER + 1e-9
+        parts = means.T, precision, weight / weight.sum(), variance * precision
+        return cls(*(np.ascontiguousarray(each, np.float32) for each in parts))
 
-    def log_distance(self, z: Floats, codes: Ints) -> Floats:
-        """Of each sample from the class given. It is NaN for a sample with no value."""
+    def log_distances(self, z: Floats, codes: Ints) -> Floats:
+        """Each sample's two, from the class given. A unit that it lacks counts as ordinary."""
         squares = z - np.ascontiguousarray(self.profiles.T)[codes]
         squares *= squares * self.precision
-        used = (self.precision > 0) & ~np.isnan(squares)
+        lacking = np.isnan(squares)
         np.fmax(squares, 0, out=squares)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            in_markers = squares @ self.marker_weight / (used @ self.marker_weight)
-            anywhere = (np.einsum("ij,ij->i", squares, squares) / used.sum(axis=1)) ** 0.25
-        return np.log((in_markers + _FLOOR) * (anywhere + _FLOOR))
+        in_markers = squares @ self.marker_weight + lacking @ (
+            self.marker_weight * self.usual_square
+        )
+        count = np.maximum(np.count_nonzero(~lacking & (self.precision > 0), axis=1), 1)
+        anywhere = np.einsum("ij,ij->i", squares, squares) / count
+        # With few features a sample can lie right on the mean, and a plain log would be wild.
+        return np.log1p(np.column_stack([in_markers, anywhere]))
 
 
 @dataclass(frozen=True, eq=False)
 class Typicality(ClassProfiles):
     """The names are those in a model's file."""
 
-    usual_distance: Floats  # Per class, of its held-out samples, as a log, ...
-    n_held_out: Ints  # ... and how many these were.
-    distance_sd: float
+    usual_distance: Floats  # Classes by the two distances: the mean log of held-out samples, ...
+    n_held_out: Ints  # ... how many these were, ...
+    distance_covariance: Floats  # ... and how they varied about it.
 
     @classmethod
     def calibrated(cls, classes: ClassProfiles, logs: Floats, labels: Ints) -> Self:
         """`logs` are the distances of held-out samples from the classes of their `labels`."""
-        n_classes = classes.profiles.shape[1]
-        logs, labels = logs[~np.isnan(logs)], labels[~np.isnan(logs)]
-        counts = np.bincount(labels, minlength=n_classes)
-        usual = np.bincount(labels, logs, n_classes) / np.maximum(counts, 1)
-        residuals, freedom = logs - usual[labels], max(len(logs) - int(np.sum(counts > 0)), 1)
-        sd = np.sqrt(np.sum(residuals**2) / freedom)
-        return cls(**vars(classes), usual_distance=usual, n_held_out=counts, distance_sd=float(sd))
+        member = np.eye(classes.profiles.shape[1], dtype=int)[labels]
+        counts = member.sum(axis=0)
+        usual = member.T @ logs / np.maximum(counts, 1)[:, None]
+        freedom = max(len(logs) - int(np.sum(counts > 0)), 1)
+        residuals = logs - usual[labels]
+        return cls(*vars(classes).values(), usual, counts, residuals.T @ residuals / freedom)
 
-    def pvalues(self, log_distance: Floats, codes: Ints, *, new_cohort: bool = False) -> Floats:
-        """By Student's prediction interval. NaN for a class of which none could be held out.
+    def pvalues(self, logs: Floats, codes: Ints, *, new_cohort: bool = False) -> Floats:
+        """One for each distance by Student's prediction interval, joined by Brown's method (1975).
 
+        It is NaN for a class of which none could be held out.
         The samples of a `new_cohort` all lie further out, so they are held against their median.
         """
-        counts = np.where(self.n_held_out > 0, self.n_held_out, np.nan)[codes]
+        counts = np.where(self.n_held_out > 0, self.n_held_out, np.nan)[codes, None]
         freedom = self.n_held_out.sum() - np.count_nonzero(self.n_held_out)
-        excess = log_distance - self.usual_distance[codes]
-        if new_cohort and not np.isnan(excess).all():
-            excess -= max(np.nanmedian(excess), 0)
-        return stdtr(freedom, -excess / (max(self.distance_sd, 1e-6) * np.sqrt(1 + 1 / counts)))
+        excess = logs - self.usual_distance[codes]
+        if new_cohort:
+            excess -= np.maximum(np.median(excess, axis=0), 0)
+        sd = np.sqrt(np.maximum(np.diag(self.distance_covariance), 1e-12))
+        each = stdtr(freedom, -excess / (sd * np.sqrt(1 + 1 / counts)))
+        # Fisher's sum, whose variance grows with the correlation of its terms.
+        correlation = max(self.distance_covariance[0, 1] / sd.prod(), 0)
+        inflation = 1 + correlation * (3.25 + 0.75 * correlation) / 4
+        return chdtrc(4 / inflation, -2 * np.log(np.maximum(each, 1e-300)).sum(axis=1) / inflation)

@@ -25,7 +25,7 @@ from .folds import outer_folds, shuffled_labels
 from .gamma import FeatureRanks
 from .metrics import balanced_accuracy, balanced_interval, positive_code, score
 from .model import FORMAT_VERSION, ClassifierModel
-from .predict import Prediction, predict_cohort, predict_samples, withhold_empty
+from .predict import Prediction, flag_shallow, predict_cohort, predict_samples
 from .study import Study, fit_bytes
 from .train import ClassifierOptions, Trainer
 
@@ -133,7 +133,7 @@ def predict_rows(
 ) -> Prediction:
     """What a model of some of a study's samples says of others."""
     prediction = predict_samples(model, _model_inputs(model, study, rows), explain=explain)
-    withhold_empty(prediction, model, study.x[rows])
+    flag_shallow(prediction, model, study.x[rows])
     return prediction.in_columns(FeatureMatch.at(model.inputs, len(study.features)))
 
 
