@@ -140,8 +140,10 @@ def aslfn_predict(
 
     x, value_type = read_new_samples(source, fitted, missing_values, new_cohort)
     match, overlap = find_inputs(fitted, var.index, min_overlap)
+    # The features that `pp.match_features` has added were not measured.
+    added = np.asarray(var.get("matched_name", var.index) == "")[match.columns]
     prediction, notes = predict(
-        fitted,
+        fitted.without(added),
         x,
         match,
         value_type,

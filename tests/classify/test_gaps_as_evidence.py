@@ -61,7 +61,7 @@ def test_their_gamma_ranks_a_gap_below_every_value():
 def test_the_pairs_of_detections_are_counted_as_by_looking_at_each(sides):
     rng = np.random.default_rng(0)
     seen, labels = rng.random((30, 4)) < 0.6, rng.integers(3, size=30)
-    found = Detections(seen, np.full(seen.shape, 0.6)).association(labels, None, sides)
+    found = Detections(seen, np.full(seen.shape, 0.6)).evidence(labels, None, sides).association
     for contrast, side in enumerate(sides.T):
         gamma, pvalue = eb.metrics.goodman_kruskal_gamma(seen, side[labels], return_pvalue=True)
         assert found.gamma[:, contrast] == pytest.approx(gamma)
@@ -98,6 +98,17 @@ def test_a_shallow_run_is_no_marker_though_one_class_has_them_all(how):
     assert accuracy(run(new, result, check_scale=False)) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:No feature passes")
+def test_nor_are_the_higher_values_that_a_shallow_run_has_left():
+    scores = []
+    for seed in range(4):
+        adata = study((30, 30), 500, 0, seed)
+        seen = adata.X + np.random.default_rng(seed).normal(0, 0.5, adata.shape)
+        adata.X[seen < np.repeat([5.5, 7.5], 30)[:, None]] = np.nan
+        scores.append(accuracy(eb.tl.aslfn_classify(adata, "label", copy=True)))
+    assert np.mean(scores) < 0.7
+
+
 def test_gaps_that_mark_a_batch_are_no_marker():
     def measured(seed, batches):
         adata = study((40, 40), 300, 1.5, seed)
@@ -126,12 +137,19 @@ def test_features_that_a_platform_lacks_are_no_evidence(with_values_too):
     new.X[:, MARKERS] = np.nan  # As after an outer join.
     with pytest.warns(UserWarning, match="6 of the model's features have no value in any sample"):
         joined = run(new, with_values_too)
+    assert np.mean(dropped.obs["aslfn_typicality"] < 0.05) < 0.15
     assert joined.obsm["aslfn_proba"] == pytest.approx(dropped.obsm["aslfn_proba"])
 
 
-def test_in_another_cohort_too(model):
-    new = on_and_off((25, 15), seed=1, rate=0.25)
-    new.X += np.random.default_rng(0).normal(0, 2, 300)
+def test_features_that_matching_has_added_are_no_evidence(model):
+    new = eb.pp.match_features(on_and_off((0, 3), seed=1)[:, np.r_[:100, 106:300]], model)
+    assert run(new, model).obs["aslfn_confidence"].max() < 0.8
+
+
+@pytest.mark.parametrize(("sizes", "shift"), [((25, 15), 2), ((0, 30), 0.3)])
+def test_in_another_cohort_too(model, sizes, shift):
+    new = on_and_off(sizes, seed=1, rate=0.25)
+    new.X += np.random.default_rng(0).normal(0, shift, 300)
     assert accuracy(run(new, model, new_cohort=True)) > 0.95
 
 
@@ -146,7 +164,8 @@ def test_a_signature_of_them_tells_their_class_from_a_failed_run(tmp_path):
     assert accuracy(on_the_panel) == 1
     assert not on_the_panel.obs["aslfn_outlier"].any()
     new.X[0] = np.nan
-    assert run(new, result).obs["aslfn_outlier"].tolist() == [True] + [False] * 19
+    new.X[19, 20:] = np.nan  # A shallow run of the class that has them.
+    assert run(new, result).obs["aslfn_outlier"].tolist() == [True, *[False] * 18, True]
 
 
 def test_the_plots_mark_them(model):

@@ -213,6 +213,20 @@ def test_the_estimator_aligns_as_the_tool_does(model):
     assert fitted.set_params(new_cohort=True).score(new.X, new.obs["label"]) > 0.95
 
 
+def test_the_shift_of_a_short_panel_is_not_taken_for_its_mix_of_classes():
+    panel = train(study((40, 40), effect=1.5)[:, 2:8].copy())
+    new = study((40, 40), effect=1.5, seed=1)[:, 2:8].copy()
+    new.X += [0.9, 0.7, 0.8, -0.8, -0.7, -0.9]  # Right toward class A.
+    assert accuracy(run(new, panel, new_cohort=True)) > 0.85
+
+
+def test_centroids_have_a_say_only_where_they_equal_the_network():
+    led, spread = study((100, 100), effect=0), study((40,) * 6, 300, effect=1)
+    led.X[:, 0] = np.random.default_rng(0).normal(np.repeat([0, 2], 100))
+    shares = [train(each).uns["aslfn"]["model"]["marker_share"] for each in (led, spread)]
+    assert shares[0] > 0.4 > 0.2 > shares[1]
+
+
 def test_a_samples_loading_changes_little(model):
     new = elsewhere(study((30, 30), seed=1))
     expected = run(new, model, new_cohort=True)

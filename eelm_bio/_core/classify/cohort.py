@@ -22,8 +22,8 @@ _LEAST_VALUES = 4  # Of a feature in a batch, for its mean and sd.
 _CENTRED = 0.75  # Means that vary less than this share of sampling's variance were made equal.
 # Much of a shift is independent between features, and cancels in a score as biology does not.
 _SHIFT_IN_SCORES = 0.5
-# A shift toward a class cannot be seen. Among few features it may be large though the rest is not.
-_UNSEEN_SHIFT = 4.0
+# A shift toward a class cannot be seen. Among so few features, it may be as large as the noise.
+_FEW_FEATURES = 5
 # A sample is left out of the moments if this share of its features deviate by this many upper
 # quartiles. A rare class can differ as much in a few features, or in all of a short signature.
 _FAR_SHARE, _FAR, _LEAST_FEATURES = 0.8, 4.0, 50
@@ -151,7 +151,7 @@ class _Batch:
         origin[varied] = free @ fit
         scores = _log_odds(model, unit * self._x - origin, self._rows)
         shift = _SHIFT_IN_SCORES * max(square - float(np.mean(1 / count)), 0.0)
-        return scores.mean(axis=0), shift + _UNSEEN_SHIFT / len(varied) + 1 / len(scores)
+        return scores.mean(axis=0), shift + (_FEW_FEATURES / len(varied)) ** 2 + 1 / len(scores)
 
 
 def _divided(values: Floats, gain: Floats) -> Floats:

@@ -26,6 +26,7 @@ _FEWEST = 2  # Values, and gaps, for a feature to have a gap input.
 _MOST_BINS = 64  # Of features of about the same abundance, on which the curves are fitted.
 _NEWTON_STEPS = 30
 _OFTEN = 0.25
+_SHARPEST = 1.5  # A sharp limit that hides half of the values raises the rest by 0.8 sd.
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,14 @@ class DetectionLayer:
             expected[rows] = expit(curves[:, :1] + curves[:, 1:] * self.abundance[self.gap_inputs])
         return Detections(seen.take(self.gap_inputs, axis=1), expected)
 
+    def truncation(self, mean: Floats, gain: Floats) -> Floats:
+        """Of a weak feature a shallow run sees only the high values. This is by how many sds they
+        are too high, for each unit of detection probability that it loses: the slope times the sd.
+        """
+        spread = mean[self.detected_share.any(axis=1)].std() if len(self.gap_inputs) else 1.0
+        slope = abs(self.curve[1]) / np.maximum(spread * gain[self.gap_inputs], 1e-300)
+        return np.minimum(slope, _SHARPEST)
+
     def without(self, lacking: Bools) -> Self:
         """For a platform that does not measure these inputs. Their gaps then say nothing."""
         return replace(
@@ -136,6 +145,16 @@ class DetectionLayer:
 
 
 @dataclass(frozen=True)
+class GapEvidence:
+    """Gap inputs by contrasts."""
+
+    association: Association  # Gamma is of the detections as they are, and z allows for depth.
+    # The z that a feature's values would have if they were higher by one sd for each unit of
+    # detection probability that depth costs the sample.
+    depth_z: Floats
+
+
+@dataclass(frozen=True)
 class Detections:
     """Samples by gap inputs."""
 
@@ -145,29 +164,23 @@ class Detections:
     def of_samples(self, rows: Ints) -> "Detections":
         return Detections(self.seen[rows], self.expected[rows])
 
-    def association(self, labels: Ints, batches: Ints | None, sides: Floats) -> Association:
-        """`sides` is classes by contrasts: where each class ranks. Pairs lie within a batch.
-
-        Gamma is that of the detections as they are, and z allows for the samples' depths.
-        """
-        if not self.seen.size:
-            return Association.of(PairCounts.zeros(self.seen.shape[1], sides.shape[1]))
-        order = np.sign(sides[:, None] - sides)  # Class, other class, contrast.
+    def evidence(self, labels: Ints, batches: Ints | None, sides: Floats) -> GapEvidence:
+        """`sides` is classes by contrasts: where each class ranks. Pairs lie within a batch."""
         total = PairCounts.zeros(self.seen.shape[1], sides.shape[1])
-        by_depth = np.zeros_like(total.excess)
-        for rows in members_of(batches, len(labels)):
+        by_depth, unit_variance = np.zeros_like(total.excess), np.full(sides.shape[1], 1e-300)
+        order = np.sign(sides[:, None] - sides)  # Class, other class, contrast.
+        for rows in members_of(batches, len(labels)) if self.seen.size else ():
             n, member = len(rows), np.eye(len(sides), dtype=np.float32)[labels[rows]]
             sizes, weight = member.sum(axis=0, dtype=float), 1 / (len(rows) + 1)
             seen = (self.seen[rows].T.astype(np.float32) @ member).astype(float)
             lead = np.einsum("kjc,j->kc", order, sizes)  # The samples below, less those above.
-            share = seen.sum(axis=1) / n
-            untied = ((seen @ np.abs(order).T) * (sizes - seen)).sum(axis=2).T
-            variance = np.outer(share * (1 - share) * n / max(n - 1, 1), sizes @ lead**2)
+            share, variance = seen.sum(axis=1) / n, weight**2 * n / max(n - 1, 1) * sizes @ lead**2
             total.excess[:] += weight * (seen @ lead)
-            total.untied[:] += weight * untied
-            total.variance[:] += weight**2 * variance
+            total.untied[:] += weight * ((seen @ np.abs(order).T) * (sizes - seen)).sum(axis=2).T
+            total.variance[:] += np.outer(share * (1 - share), variance)
             by_depth += weight * (self.expected[rows].T @ member) @ lead
+            unit_variance += variance
         # Features differ in how much depth moves them, by about as much as it moves the usual one.
         sd = np.sqrt(total.variance + by_depth**2)
         z = np.divide(total.excess - by_depth, sd, out=np.zeros_like(sd), where=total.variance > 0)
-        return replace(Association.of(total), z=z)
+        return GapEvidence(replace(Association.of(total), z=z), by_depth / np.sqrt(unit_variance))

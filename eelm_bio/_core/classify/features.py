@@ -5,7 +5,7 @@ noisier ("preconditioning": Paul, Bair, Hastie and Tibshirani 2008).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -15,11 +15,13 @@ from eelm_bio._core.elm import solve_ridge
 from eelm_bio._runtime.threads import Workers
 
 from .batches import members_of
+from .detection import GapEvidence
 from .gamma import Association, FeatureRanks
 from .metrics import balancing_weights
 
 _LEAST_SIGNAL = 0.3  # A few real markers barely raise the mean z² of thousands of features.
 _NEGLIGIBLE = 1e-6
+_DEPTH_MARGIN = 3.5  # A bias that many features share adds up, where their noise cancels.
 SHORTEST_LIST = 10  # Of the features that one contrast's nodes draw from.
 _CANDIDATES = 1000  # For a signature.
 _MOST_STEPS = 100  # Of forward selection. Little is then left to explain, and gamma decides.
@@ -38,11 +40,7 @@ class FeatureEvidence:
     each_class: Association  # Against the rest.
     passed: Bools  # The filter.
     relevance: Floats  # The prior variance of each direct link, up to a factor.
-
-    @property
-    def usable(self) -> Bools:
-        """All values, and the gap inputs that show some signal."""
-        return self.relevance >= 1
+    usable: Bools  # All values, and the gap inputs that weigh as much as a value without signal.
 
     def __getitem__(self, units: Ints) -> "FeatureEvidence":
         return FeatureEvidence(*(part[units] for part in vars(self).values()))
@@ -51,7 +49,8 @@ class FeatureEvidence:
 def weigh_features(
     ranking: FeatureRanks,
     codes: Ints,
-    gaps: Callable[[Floats], Association],
+    gaps: Callable[[Floats], GapEvidence],
+    truncation: tuple[Ints, Floats],
     varies: Bools,
     n_classes: int,
     *,
@@ -61,26 +60,36 @@ def weigh_features(
 ) -> FeatureEvidence:
     """Gamma needs an order: that of the classes, or else each class against the rest.
 
-    Samples with code -1 are left out. `gaps` gives the gap inputs' association with contrasts.
+    Samples with code -1 are left out. `gaps` weighs the gap inputs for some contrasts, and
+    `truncation` has their features and `DetectionLayer.truncation`.
     """
-    n_values, contrasts = len(varies), slice(int(n_classes == 2), None)  # Two mirror each other.
-    each_class = ranking.against_rest(codes, n_classes).above(gaps(np.eye(n_classes)))
-    association = each_class[:, contrasts]
+    n_values, of_gaps = len(varies), gaps(np.eye(n_classes))
+    # Where a class's runs are shallower, its weak features seem higher. That is no marker.
+    doubt = np.ones(n_values + len(truncation[0]))
+    doubt[truncation[0]] += (_DEPTH_MARGIN * truncation[1] * np.abs(of_gaps.depth_z).max(1)) ** 2
+
+    def units(values: Association, detections: GapEvidence) -> Association:
+        both = values.above(detections.association)
+        return replace(both, z=both.z / np.sqrt(doubt[:, None]))
+
+    each_class = units(ranking.against_rest(codes, n_classes), of_gaps)
+    association = each_class[:, int(n_classes == 2) :]  # Two classes mirror each other.
     strength = np.abs(association.z).max(axis=1)
     if ordered and n_classes > 2:
         stages = np.arange(float(n_classes))[:, None]
-        association = ranking.along_order(codes, n_classes).above(gaps(stages))
+        association = units(ranking.along_order(codes, n_classes), gaps(stages))
         strength = np.maximum(strength, np.abs(association.z[:, 0]))
     # Values and gaps are filtered apart, so that many real markers let no random gaps through.
     values, detections = association[:n_values], association[n_values:]
     passed = np.vstack([passes_filter(kind, alpha, fdr) for kind in (values, detections)])
     found = np.asarray(passed.any(axis=1))
     signal = max(_signal_share(values.z[varies]), _LEAST_SIGNAL)
-    relevance = 1 + np.where(found, 1, signal) * strength**2
+    relevance = 1 / doubt + np.where(found, 1, signal) * strength**2
     # Gaps, unlike values, need not say anything at all.
     share = np.where(found[n_values:], 1, max(_signal_share(detections.z), _NEGLIGIBLE))
     relevance[n_values:] = share * (1 + strength[n_values:] ** 2)
-    return FeatureEvidence(association, each_class, found, relevance)
+    usable = np.append(np.ones(n_values, bool), relevance[n_values:] >= 1)
+    return FeatureEvidence(association, each_class, found, relevance, usable)
 
 
 def _signal_share(z: Floats) -> float:

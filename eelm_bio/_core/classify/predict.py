@@ -191,7 +191,7 @@ def _lacking(model: ClassifierModel, x: Floats) -> Bools:
         return np.zeros_like(empty)
     if (1 - float(shares[empty].min(axis=1).max())) ** len(x) < _UNLIKELY / len(empty):
         return empty
-    lacks_them = (shares[empty & model.by_gaps] < 0.5).all(axis=0)
+    lacks_them = np.asarray((shares[empty & model.by_gaps] < 0.5).all(axis=0))
     # The network may lean on those gaps alone, so the other markers are asked directly.
     markers = np.flatnonzero(model.selected & ~model.by_gaps & ~empty)
     if not len(markers) or model.cohort is None:
@@ -285,7 +285,7 @@ def _apply_to(
     first, second = _top_two(posterior)
 
     why = explain(model, layers, np.isnan(x[rows]), softening, first, second) if explained else None
-    distance = np.empty((len(rows), 0))
+    distance: Floats = np.empty((len(rows), 0))
     if model.typicality is not None:
         gap_inputs = np.where(model.detection.gap_gain > 0, layers.z[:, n_inputs:], np.nan)
         units = np.hstack([model.input_layer.unfilled(x, rows), gap_inputs])

@@ -22,6 +22,7 @@ _DRAWS = 4096
 _MOST_CONCENTRATION = 1000  # Of the Dirichlet prior: from 1, for any shares, to the usual ones.
 _SEPARATION = (0.2, 1.2)  # Of the classes, over that in training.
 _NOISE_SD = 0.3  # Of the log of the sd within a class, over that in training.
+_LEAST_NOISE = 0.5  # A cohort that hardly varies is of one class, and not of all in miniature.
 _DEGREES_OF_FREEDOM = 8
 # The clusters are only roughly Student's t, so those of many samples count as those of fewer.
 _MOST_SAMPLES, _MOST_EVIDENCE = 100, 40
@@ -57,6 +58,7 @@ def estimate_shares(
     # The classes and the noise together must fill the cohort's variance.
     between = np.einsum("pk,pka->p", shares, centres**2)
     noise = np.sqrt(np.sum(points**2) / (len(points) - 1) / (n_axes + between))
+    noise = np.maximum(noise, _LEAST_NOISE)
     expected = noise[:, None] * middle
 
     points = points[spaced(np.argsort(scores[:, order[0]]), _MOST_SAMPLES)]

@@ -28,7 +28,9 @@ from .model import ClassifierModel
 from .network import (
     MOST_NODES,
     DualRidge,
+    HiddenLayer,
     Links,
+    OutputWeights,
     PrimalRidge,
     Pseudoinverse,
     RidgeSystem,
@@ -38,7 +40,7 @@ from .network import (
 )
 from .study import Study
 from .summary import centroid_share, evident_batches, nearest_centroid, summarise_cohort
-from .tuning import label_weights, tune
+from .tuning import Tuned, label_weights, tune
 from .typicality import ClassProfiles, Typicality
 
 DEFAULT_ALPHA = 0.05
@@ -132,6 +134,15 @@ class _Inputs:
     unfilled: Floats  # The units of the samples that the classes' profiles are from.
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """An inner fold's equations, and two things about its held-out samples."""
+
+    system: RidgeSystem
+    distances: Floats  # From their classes' profiles.
+    centroids: Floats  # Their scores by the nearest centroid.
+
+
 class Trainer:
     """Weighs the features once, for networks of any size of signature.
 
@@ -154,6 +165,7 @@ class Trainer:
         self._values = self._read(np.arange(study.x.shape[1]), tie_order, study.x)
         self._detection, self._detections = self._detect(self._values)
         self._splits = _inner_splits(self._labels, study.groups[self._rows], options.seed)
+        self._held_out = np.concatenate([_NO_ROWS, *(held_out for _, held_out in self._splits)])
         whole = np.arange(len(self._rows)), _NO_ROWS
         self._whole, *self._inner = workers.map(self._weigh, [whole, *self._splits])
 
@@ -164,42 +176,28 @@ class Trainer:
     def train(self, size: int | None) -> ClassifierModel:
         """A network on the first `size` features of the signature, or on all features."""
         study, options, labels = self._study, self._options, self._labels
-        held_out = np.concatenate([_NO_ROWS, *(part.held_out for part in self._inner)])
+        held_out, n_classes = self._held_out, len(study.classes)
         threads = self._workers if len(self._inner) == 1 else Workers(1)
         trials = self._workers.map(lambda part: self._try_out(part, size, threads), self._inner)
-        systems, tried = [system for system, _ in trials], [figures for _, figures in trials]
+        systems = [trial.system for trial in trials]
+        distances = np.vstack([np.empty((0, 2)), *(trial.distances for trial in trials)])
+        centroids = np.vstack([np.empty((0, n_classes)), *(trial.centroids for trial in trials)])
         del trials
-        targets = self._targets(self._values.samples, self._whole)
         tuned = tune(
             systems,
             labels[held_out],
-            targets[held_out],
-            len(study.classes),
+            self._targets(self._values.samples, self._whole)[held_out],
+            n_classes,
             search=not options.as_in_paper,
             any_selected=bool(self._whole.evidence.passed.any()),
         )
+        inputs, nodes, weights = self._solve(systems, tuned, size)
 
-        # With so many samples one inner fold's links are as good, and its sums need no redoing.
-        one_large_fold = len(held_out) >= _ENOUGH_HELD_OUT and len(systems) == 1 and size is None
-        first = systems[0] if one_large_fold and isinstance(systems[0], PrimalRidge) else None
-        systems.clear()
-        inputs = self._inputs(self._inner[0] if first else self._whole, size)
-        if not options.as_in_paper:
-            inputs.samples.weights[held_out] *= label_weights(tuned.logits, labels[held_out])
-        if first:
-            first.add_held_out()
-        final = first or self._system(inputs, self._whole, self._workers)
-        weights, nodes, layer = tuned.weights(final), final.links.layer, inputs.layer
-        inputs.samples.weights[:] = balancing_weights(labels)  # For the next network.
-
-        profiled = np.isin(held_out, self._profiled)
-        codes, figures = (
-            labels[held_out[profiled]],
-            np.vstack(tried or [np.empty((0, 2 + len(self._priors)))]),
-        )
-        batches, markers = self._batches, self.markers
+        layer, batches, markers = inputs.layer, self._batches, self.markers
         if batches is None:
             batches = evident_batches(self._values.samples.z, self._values.layer.loadings)
+        profiled = np.isin(held_out, self._profiled)
+        codes = labels[held_out[profiled]]
         return ClassifierModel(
             classes=study.classes,
             priors=self._priors,
@@ -231,17 +229,31 @@ class Trainer:
                 batches,
                 scores=tuned.logits,
                 scored=labels[held_out],
-                marker_share=centroid_share(figures[:, 2:], tuned.logits[profiled], codes),
+                marker_share=centroid_share(centroids, tuned.logits[profiled], codes),
             ),
-            typicality=Typicality.calibrated(
-                self._profiles(inputs, self._whole), figures[:, :2], codes
-            ),
+            typicality=Typicality.calibrated(self._profiles(inputs, self._whole), distances, codes),
         )
 
-    def _try_out(
-        self, part: _Part, size: int | None, workers: Workers
-    ) -> tuple[RidgeSystem, Floats]:
-        """An inner fold's equations; and its held-out samples' distances and centroid scores."""
+    def _solve(
+        self, systems: list[RidgeSystem], tuned: Tuned, size: int | None
+    ) -> tuple[_Inputs, HiddenLayer, OutputWeights]:
+        """The final network. The inner folds' `systems` are freed first."""
+        labels, held_out = self._labels, self._held_out
+        # With so many samples one inner fold's links are as good, and its sums need no redoing.
+        one_large_fold = len(held_out) >= _ENOUGH_HELD_OUT and len(systems) == 1 and size is None
+        first = systems[0] if one_large_fold and isinstance(systems[0], PrimalRidge) else None
+        systems.clear()
+        inputs = self._inputs(self._inner[0] if first else self._whole, size)
+        if not self._options.as_in_paper:
+            inputs.samples.weights[held_out] *= label_weights(tuned.logits, labels[held_out])
+        if first:
+            first.add_held_out()
+        final = first or self._system(inputs, self._whole, self._workers)
+        weights = tuned.weights(final)
+        inputs.samples.weights[:] = balancing_weights(labels)  # For the next network.
+        return inputs, final.links.layer, weights
+
+    def _try_out(self, part: _Part, size: int | None, workers: Workers) -> _Trial:
         inputs, new = self._inputs(part, size), np.isin(self._profiled, part.held_out)
         classes, rows = self._profiles(inputs, part), self._profiled[new]
         distances = classes.log_distances(inputs.unfilled[new], self._labels[rows])
@@ -249,7 +261,7 @@ class Trainer:
         weights, constant = nearest_centroid(classes.profiles, classes.precision, shares)
         scores = inputs.samples.z[rows] @ weights.astype(np.float32) + constant
         scores /= np.abs(constant).mean() or 1  # So that the folds agree in scale.
-        return self._system(inputs, part, workers), np.hstack([distances, scores])
+        return _Trial(self._system(inputs, part, workers), distances, scores)
 
     def _weigh(self, split: Split) -> _Part:
         study, options, train = self._study, self._options, split[0]
@@ -257,11 +269,13 @@ class Trainer:
         batches = None if self._batches is None else self._batches[train]
         known = np.full(len(study.codes), -1)
         known[rows] = labels
+        layer, detection = self._values.layer, self._detection
         evidence = weigh_features(
             self._ranking,
             known,
-            partial(self._detections.of_samples(train).association, labels, batches),
-            self._values.layer.gain > 0,
+            partial(self._detections.of_samples(train).evidence, labels, batches),
+            (detection.gap_inputs, detection.truncation(layer.mean, layer.gain)),
+            layer.gain > 0,
             len(study.classes),
             ordered=study.ordered,
             alpha=options.alpha,

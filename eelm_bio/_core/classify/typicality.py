@@ -19,6 +19,8 @@ from .inputs import feature_moments
 
 LEAST_TYPICALITY = 0.05  # Below it, the shell and the report give no class.
 _LEAST_VARIANCE = 0.1  # Within a class, of a standardised feature. Few samples can agree by luck.
+_LEAST_SD = 0.05  # Of a log distance. Markers that are on or off can leave it none.
+_MOST_FREEDOM = 15  # Real distances have a longer tail than the normal, however many were seen.
 MARKER_POWER = 4  # On a feature's variance between the classes, so that the strongest count.
 
 
@@ -48,7 +50,7 @@ class ClassProfiles:
         between = (means**2 * counts * n / np.maximum(n - counts, 1)).max(axis=0)
         precision = (within + between > 0) / np.maximum(variance, _LEAST_VARIANCE)
         weight = (between / max(between.max(), 1e-9)) ** MARKER_POWER + 1e-9
-        parts = means.T, precision, weight / weight.sum(), variance * precision
+        parts = means.T, precision, weight / weight.sum(), within / np.maximum(n, 1) * precision
         return cls(*(np.ascontiguousarray(each, np.float32) for each in parts))
 
     def log_distances(self, z: Floats, codes: Ints) -> Floats:
@@ -82,7 +84,12 @@ class Typicality(ClassProfiles):
         usual = member.T @ logs / np.maximum(counts, 1)[:, None]
         freedom = max(len(logs) - int(np.sum(counts > 0)), 1)
         residuals = logs - usual[labels]
-        return cls(*vars(classes).values(), usual, counts, residuals.T @ residuals / freedom)
+        return cls(
+            **vars(classes),
+            usual_distance=usual,
+            n_held_out=counts,
+            distance_covariance=residuals.T @ residuals / freedom,
+        )
 
     def pvalues(self, logs: Floats, codes: Ints, *, new_cohort: bool = False) -> Floats:
         """One for each distance by Student's prediction interval, joined by Brown's method (1975).
@@ -92,10 +99,11 @@ class Typicality(ClassProfiles):
         """
         counts = np.where(self.n_held_out > 0, self.n_held_out, np.nan)[codes, None]
         freedom = self.n_held_out.sum() - np.count_nonzero(self.n_held_out)
+        freedom = freedom * _MOST_FREEDOM / (freedom + _MOST_FREEDOM)
         excess = logs - self.usual_distance[codes]
         if new_cohort:
             excess -= np.maximum(np.median(excess, axis=0), 0)
-        sd = np.sqrt(np.maximum(np.diag(self.distance_covariance), 1e-12))
+        sd = np.maximum(np.sqrt(np.diag(self.distance_covariance)), _LEAST_SD)
         each = stdtr(freedom, -excess / (sd * np.sqrt(1 + 1 / counts)))
         # Fisher's sum, whose variance grows with the correlation of its terms.
         correlation = max(self.distance_covariance[0, 1] / sd.prod(), 0)
