@@ -52,7 +52,7 @@ def gaps(folder: Path) -> pd.DataFrame:
         ):
             called = cross_val_predict(model, inputs, y, cv=folds)
             rows.append((name, method, balanced_accuracy_score(y, called)))
-    return pd.DataFrame(rows).pivot_table(2, 0, 1, margins=True)
+    return pd.DataFrame(rows).pivot_table(2, 0, 1)
 
 
 def unknown(folder: Path) -> pd.DataFrame:

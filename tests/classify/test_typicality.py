@@ -31,8 +31,8 @@ def new():
     return study((20, 20, 15), effect=4, seed=1)
 
 
-@pytest.mark.filterwarnings("ignore:.*unlike any training sample")
 def test_a_class_that_the_model_never_saw_is_atypical(model, new):
+    new.X[40:, 10:15] -= 4  # It lies between the known classes, and is no outlier.
     with pytest.warns(UserWarning, match="not typical of the class.*never saw"):
         eb.tl.aslfn_predict(new, model)
     flagged = new.obs["aslfn_typicality"].to_numpy() < 0.05
