@@ -165,16 +165,18 @@ def predict(
             other_scale = samples_on_other_scale(model, x, prediction.outlier, names)
             prediction.withhold(other_scale, model.priors)
             _check_shift(model, working, prediction, other_scale)
-    flag_shallow(prediction, model, data)
+    flag_shallow(prediction, model, data, new_cohort=new_cohort)
     return prediction.in_columns(match), notes
 
 
-def flag_shallow(prediction: Prediction, model: ClassifierModel, data: Floats) -> None:
+def flag_shallow(
+    prediction: Prediction, model: ClassifierModel, data: Floats, *, new_cohort: bool = False
+) -> None:
     """A signature's gaps may be a class's or a shallow run's. The other features tell which."""
     covered = min(data.shape[1] / len(model.features), 1)
     if (least := model.detection.least_measured) and data.shape[1] > len(model.inputs):
         prediction.withhold(are_empty(data), model.priors)
-        if covered > 0.5:
+        if covered > 0.5 and not new_cohort:  # Another platform has a depth of its own.
             prediction.outlier[np.count_nonzero(~np.isnan(data), axis=1) < covered * least] = True
 
 
