@@ -80,7 +80,8 @@ print(new.obs["aslfn_reasons"].iloc[0])
 
 # %% [markdown]
 # The confidence only says which type is nearest. A typicality below 0.05 says that the tumour is
-# unlike that type too, and may be of none. The reasons are the genes that speak most for the call.
+# unlike that type too, and may be of none; one ordinary tumour in twenty is, too. The reasons are
+# the genes that speak most for the call.
 #
 # ## Another laboratory
 #

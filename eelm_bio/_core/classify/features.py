@@ -81,7 +81,7 @@ def weigh_features(
         strength = np.maximum(strength, np.abs(association.z[:, 0]))
     # Values and gaps are filtered apart, so that many real markers let no random gaps through.
     values, detections = association[:n_values], association[n_values:]
-    passed = np.vstack([passes_filter(kind, alpha, fdr) for kind in (values, detections)])
+    passed = np.vstack([passes_filter(values, alpha, fdr), passes_filter(detections, alpha, True)])
     found = np.asarray(passed.any(axis=1))
     signal = max(_signal_share(values.z[varies]), _LEAST_SIGNAL)
     relevance = 1 / doubt + np.where(found, 1, signal) * strength**2
