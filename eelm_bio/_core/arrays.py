@@ -76,6 +76,14 @@ def row_medians(values: Floats) -> Floats:
     return ordered[rows, last // 2] / 2 + ordered[rows, (last + 1) // 2] / 2
 
 
+def members_of(groups: Ints | None, count: int) -> list[Ints]:
+    """The places of each group's members among `count`. Without `groups`, all are one."""
+    if groups is None:
+        return [np.arange(count)]
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+
 _Vectors = TypeVar("_Vectors", bound=Any)
 
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eelm_bio._core.arrays import Bools, Floats, Ints, row_medians
+from eelm_bio._core.arrays import Bools, Floats, Ints, members_of, row_medians
 
 _ROBUST_Z = 3.5
 _MAD_TO_SD = 1.4826
@@ -151,7 +151,7 @@ def _few_values(n_measured: Ints | Floats, groups: Ints) -> tuple[Bools, Floats]
     counts: Floats = np.where(n_measured > 0, n_measured, np.nan)
     overall = _median(counts)
     usual = np.full(len(counts), overall)
-    for members in _members(groups):
+    for members in members_of(groups, len(groups)):
         own = counts[members][counts[members] > 0]
         if len(own) > 2:
             usual[members] = _median(own)
@@ -167,7 +167,7 @@ def _outlying(
     """Which of the `judged` samples are outliers; and their offsets and distance ratios."""
     offset, sizes = np.zeros(len(values)), np.count_nonzero(~np.isnan(values), axis=1)
     distance, usual = np.full((2, len(values)), np.nan)
-    peers = [members[judged[members]] for members in _members(groups)]
+    peers = [members[judged[members]] for members in members_of(groups, len(groups))]
     for members in peers:
         n_units = len(np.unique(units[members]))
         if n_units > 1:
@@ -250,11 +250,6 @@ def _chance_limit(sizes: Floats | Ints) -> Floats:
 def _if_minority(flagged: Bools, among: Bools) -> Bools:
     """If half of the samples are odd, nothing says which half."""
     return flagged & (2 * np.count_nonzero(flagged) < np.count_nonzero(among))
-
-
-def _members(groups: Ints) -> list[Ints]:
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
 
 
 def _median(figures: Floats) -> float:

@@ -10,7 +10,7 @@ from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.classify import Classification, ClassifierModel, Prediction
 from eelm_bio._core.classify.features import top_markers
 from eelm_bio._core.classify.metrics import positive_code, predictive_values
-from eelm_bio._core.classify.typicality import LEAST_TYPICALITY
+from eelm_bio._core.classify.typicality import LEAST_TYPICALITY, are_unreliable
 from eelm_bio._core.matching import describe_renaming
 
 from .draw import classes as draw
@@ -108,7 +108,10 @@ def _shared(
     truth = np.full(len(prediction.proba), -1) if truth is None else truth
     called, confidence = prediction.codes, prediction.proba.max(axis=1)
     wrong = (truth >= 0) & (called != truth)
-    unreliable, why = prediction.unreliable, prediction.explanation
+    unreliable, why = (
+        are_unreliable(prediction.typicality, prediction.outlier),
+        prediction.explanation,
+    )
     assert why is not None
     order = np.lexsort((~wrong, truth >= 0, ~prediction.unstable, ~unreliable))
     names, reasons = short_names(sample_names, LONGEST_IN_TABLES), why.reasons(feature_names)

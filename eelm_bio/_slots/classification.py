@@ -12,7 +12,7 @@ from eelm_bio._core.classify import Classification, ClassifierModel, Prediction
 from eelm_bio._core.classify.model import Representation
 from eelm_bio._core.classify.predict import new_value_type
 from eelm_bio._core.classify.study import Study
-from eelm_bio._core.classify.typicality import LEAST_TYPICALITY
+from eelm_bio._core.classify.typicality import are_unreliable
 from eelm_bio._core.matching import joined_by_name
 from eelm_bio._core.values import ValueType
 from eelm_bio._runtime.messages import listing, option, term
@@ -236,4 +236,4 @@ def feature_table(adata: AnnData, key: str) -> pd.DataFrame:
 def given_classes(adata: AnnData, key: str) -> pd.Series:
     """The calls, but none for a sample that is atypical of its class or an outlier."""
     obs = adata.obs
-    return obs[key].mask((obs[f"{key}_typicality"] < LEAST_TYPICALITY) | obs[f"{key}_outlier"])
+    return obs[key].mask(are_unreliable(obs[f"{key}_typicality"], obs[f"{key}_outlier"]))

@@ -188,6 +188,8 @@ def _spell_logicals(adata: AnnData) -> None:
 
 
 def classify(request: Request) -> dict[str, Any]:
+    from eelm_bio._slots.classification import FEATURE_COLUMNS  # The other jobs start without it.
+
     options, study = request.options(tl.aslfn_classify, "key_added"), request.study(first_feature=0)
     options |= study.columns(
         request.annotations, label="label_key", groups="groups", batch_key="batch_key"
@@ -197,13 +199,12 @@ def classify(request: Request) -> dict[str, Any]:
     tl.aslfn_classify(adata, key_added=key, **options)
 
     labels = pd.Categorical(adata.obs[options["label_key"]])
-    evidence = ("gamma", "pvalue", "selected", "frequency", "by_gaps")
     io.save_model(adata, request.folder / "model.h5", key=key)
     return _stored(request.folder / "model.h5") | {
         "calls": _calls(adata, key),
         "labels": labels.set_categories(adata.obs[key].cat.categories).codes,
         "folds": adata.obs[f"{key}_fold"],
-        "features": {name: adata.var[f"{key}_{name}"] for name in evidence},
+        "features": {name: adata.var[f"{key}_{name}"] for name in FEATURE_COLUMNS},
         "class_gamma": adata.varm[f"{key}_gamma"].T,
         "class_pvalue": adata.varm[f"{key}_pvalue"].T,
         "report": _report(adata, key),

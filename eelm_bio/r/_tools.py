@@ -214,8 +214,9 @@ def _classified(
         for old, new in zip(before, after, strict=True)
     ]
     fit = to_r(changes.metadata(), {}, "uns")
-    result, name = call("with_columns", r_object, *added), options.get("key_added", "aslfn")
-    if options.get("explain") and (name := f"{name}_contribution") in adata.layers:
+    result = call("with_columns", r_object, *added)
+    name = options.get("key_added", "aslfn") + "_contribution"
+    if options.get("explain") and name in adata.layers:
         values = to_r(adata.layers[name].T.astype(float), {}, name)
         result = call("with_assay", result, name, values)
     return for_user(call("with_metadata", result, fit))

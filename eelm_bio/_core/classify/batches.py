@@ -12,14 +12,6 @@ from eelm_bio._core.arrays import Bools, Floats, Ints
 _LUCK = 4.0  # The square of two standard errors.
 
 
-def members_of(batches: Ints | None, count: int) -> list[Ints]:
-    """The samples of each batch."""
-    if batches is None:
-        return [np.arange(count)]
-    order = np.argsort(batches, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(batches[order])) + 1)
-
-
 def linked_classes(labels: Ints, batches: Ints, n_classes: int) -> Bools:
     """Classes by classes: whether they share a batch, or are linked by other classes that do."""
     table = np.zeros((batches.max() + 1, n_classes), bool)

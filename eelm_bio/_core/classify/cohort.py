@@ -54,14 +54,14 @@ def align(
             "alignment."
         )
     rows = rows[~_would_set_the_sds(x[np.ix_(rows, model.input_layer.typical)])]
-    count, _, gain = feature_moments(x, rows)
+    count, mean, gain = feature_moments(x, rows)
     varied = np.flatnonzero((count >= _LEAST_VALUES) & (gain * model.gain > 0))
     if not len(varied):
         raise ValueError(
             f"{option('new_cohort', True)} found none of the model's features to vary between "
             "the samples. Check that the data hold different samples, with values."
         )
-    loading, in_training = _loadings(model, summary, x, rows, varied)
+    loading, in_training = _loadings(model, summary, x, rows, varied, mean[varied], gain[varied])
     x = x - loading[:, None].astype(x.dtype)
     batch = _Batch(model.without(count == 0), summary, x, rows, varied, in_training)
 
@@ -74,13 +74,19 @@ def align(
 
 
 def _loadings(
-    model: ClassifierModel, summary: CohortSummary, x: Floats, rows: Ints, varied: Ints
+    model: ClassifierModel,
+    summary: CohortSummary,
+    x: Floats,
+    rows: Ints,
+    varied: Ints,
+    mean: Floats,
+    gain: Floats,
 ) -> tuple[Floats, float]:
     """Each sample's offset in all features; and the variance of such offsets in a training batch.
 
-    What the classes could explain is no offset, and neither is what noise gives.
+    `mean` and `gain` are those of the `varied` features in these `rows`. What the classes could
+    explain is no offset, and neither is what noise gives.
     """
-    _, mean, gain = (each[varied] for each in feature_moments(x, rows))
     step = 1 / np.sqrt(1 / gain**2 + np.median(1 / gain**2))  # No quiet feature may decide alone.
     classes = summary.class_means[varied] * (step / gain)[:, None]
     weights = step * (step - classes @ np.linalg.lstsq(classes, step, rcond=1e-4)[0])

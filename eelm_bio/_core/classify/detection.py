@@ -15,10 +15,9 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
-from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats, Ints, members_of
 from eelm_bio._runtime.threads import blocks
 
-from .batches import members_of
 from .gamma import Association, PairCounts
 from .inputs import BLOCK_CELLS
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from eelm_bio._core.arrays import Bools, Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats, Ints, members_of
 from eelm_bio._core.elm import solve_ridge
 from eelm_bio._runtime.threads import Workers
 
-from .batches import members_of
 from .detection import GapEvidence
 from .gamma import Association, FeatureRanks
 from .metrics import balancing_weights

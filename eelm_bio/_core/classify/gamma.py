@@ -12,11 +12,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from eelm_bio._core.arrays import Floats, Ints
+from eelm_bio._core.arrays import Floats, Ints, members_of
 from eelm_bio._runtime.jit import kernel
 from eelm_bio._runtime.threads import Workers, blocks
-
-from .batches import members_of
 
 _BLOCK_CELLS = 2**17
 

@@ -79,6 +79,7 @@ class FilledInputs:
     """Standardised samples, and what is known about their gaps."""
 
     z: Floats
+    unfilled: Floats  # As from `InputLayer.unfilled`.
     gaps: Bools
     covariance: Floats  # Of each sample's position along the components.
     distance: Floats  # From the components: the mean square over each sample's observed features.
@@ -115,7 +116,8 @@ class InputLayer:
         residual = np.where(gaps, 0, wide - expected)
         observed = np.count_nonzero(self.gain) - np.count_nonzero(gaps, axis=1)
         distance = np.einsum("ij,ij->i", residual, residual) / np.maximum(observed, 1)
-        return FilledInputs(z, gaps, covariance, distance)
+        np.copyto(wide, np.nan, where=gaps)
+        return FilledInputs(z, wide, gaps, covariance, distance)
 
     def unfilled(self, x: Floats, rows: Ints) -> Floats:
         """Standardised for distances: hardly winsorised, and with NaN at the gaps."""
@@ -230,6 +232,12 @@ def feature_moments(x: Floats, rows: Ints) -> tuple[Floats, Floats, Floats]:
     sd = np.sqrt(np.maximum(squares / np.maximum(count, 1) - shift**2, 0))
     varies = sd > 1e-14 * np.abs(origin)  # Beyond rounding.
     return count, origin + shift, np.divide(1, sd, out=np.zeros_like(sd), where=varies)
+
+
+def class_means(values: Floats, labels: Ints, n_classes: int) -> Floats:
+    """Classes by columns; 0 for a class without samples."""
+    member = np.eye(n_classes, dtype=values.dtype)[labels]
+    return member.T @ values / np.maximum(member.sum(axis=0), 1)[:, None].astype(float)
 
 
 def _standardised(

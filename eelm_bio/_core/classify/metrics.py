@@ -53,16 +53,17 @@ def score(
         "confusion": confusion,
         "per_class": per_class,
     }
-    weights = _prior_weights(truth, priors)
-    if n_classes == 2:  # These are the same for either class.
+    if n_classes == 2:
         metrics["auc_ci"] = per_class["auc_ci"][1]
-        metrics["calibration_slope"] = _recalibration(truth == 1, proba[:, 1], weights)[1]
+    if n_classes == 2 or positive is not None:  # Of two classes, either has the same slope.
+        code = 1 if positive is None else positive
+        intercept, metrics["calibration_slope"] = _recalibration(
+            truth == code, proba[:, code], _prior_weights(truth, priors)
+        )
     if positive is not None:
         # Of more than two classes, the mean AUC keeps its name.
         metrics |= {name: each[positive] for name, each in per_class.items() if "auc" not in name}
-        intercept, slope = _recalibration(truth == positive, proba[:, positive], weights)
-        metrics |= {"calibration_intercept": intercept, "calibration_slope": slope}
-        metrics["positive"] = str(classes[positive])
+        metrics |= {"calibration_intercept": intercept, "positive": str(classes[positive])}
     per_class["classes"] = np.array(list(map(str, classes)))
     if len(recall) < 2:  # One class alone cannot show how often a probability comes true.
         metrics["calibration_error"] = np.nan

@@ -45,15 +45,6 @@ class Prediction:
     def codes(self) -> Ints:
         return self.proba.argmax(axis=1)
 
-    @property
-    def atypical(self) -> Bools:
-        return self.typicality < LEAST_TYPICALITY
-
-    @property
-    def unreliable(self) -> Bools:
-        """The samples that the shell and the report give no class."""
-        return self.atypical | self.outlier
-
     def withhold(self, samples: Bools, priors: Floats) -> None:
         """Flag samples whose values say nothing of their class, and give them the priors."""
         self.proba[samples], self.outlier[samples], self.typicality[samples] = priors, True, 0
@@ -290,7 +281,7 @@ def _apply_to(
     distance: Floats = np.empty((len(rows), 0))
     if model.typicality is not None:
         gap_inputs = np.where(model.detection.gap_gain > 0, layers.z[:, n_inputs:], np.nan)
-        units = np.hstack([model.input_layer.unfilled(x, rows), gap_inputs])
+        units = np.hstack([filled.unfilled, gap_inputs])
         distance = model.typicality.log_distances(units, first)
     prediction = Prediction(
         proba=softmax(posterior, axis=1),
@@ -359,7 +350,8 @@ def warn_of_doubts(prediction: Prediction, notes: Mapping[str, Any], names: np.n
             f"{n_lacking:,} of the model's features have no value in any sample, though some "
             "should have. They count as not measured, and their gaps as no evidence."
         )
-    atypical, typicality = prediction.atypical & ~outlier, prediction.typicality[~outlier]
+    atypical = (prediction.typicality < LEAST_TYPICALITY) & ~outlier
+    typicality = prediction.typicality[~outlier]
     too_many = bdtrc(atypical.sum() - 1, len(typicality), 2 * LEAST_TYPICALITY) < _UNLIKELY
     if too_many or np.any(typicality < _UNLIKELY / 10 / len(names)):
         warn(

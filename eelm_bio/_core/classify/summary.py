@@ -8,7 +8,7 @@ from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.qc import least_sd
 
 from .folds import classes_by_appearance
-from .inputs import InputLayer, spaced
+from .inputs import InputLayer, class_means, spaced
 from .typicality import MARKER_POWER
 
 _LEAST_BATCH = 10  # Smaller ones, such as plexes, are part of any cohort's own variation.
@@ -63,11 +63,11 @@ def summarise_cohort(
     if batch_axes.size:
         total, z = z.var(axis=0), z - batch_scores @ batch_axes.T
         np.divide(z.var(axis=0), total, out=free_variance, where=total > 0)
-    means = _class_means(z, labels, n_classes)
+    means = class_means(z, labels, n_classes)
     means -= sizes @ means / len(labels)
     means[sizes < 2] = 0  # It would be that sample's values.
     scores = scores - scores.mean(axis=1, keepdims=True)
-    score_means = _class_means(scores, scored, n_classes)
+    score_means = class_means(scores, scored, n_classes)
     residual = scores - score_means[scored]
     covariance = residual.T @ residual / max(len(scored) - n_classes, 1)
     # Calibrated, normal log odds vary within a class as much as their means differ. Tighter
@@ -104,17 +104,12 @@ def centroid_share(centroids: Floats, network: Floats, labels: Ints) -> float:
 
     def separation(scores: Floats) -> float:
         scores = scores - scores.mean(axis=1, keepdims=True)
-        means = _class_means(scores, labels, scores.shape[1])
+        means = class_means(scores, labels, scores.shape[1])
         right = max(np.trace(means - means.mean(axis=0)), 0)
         return right**2 / max(np.mean((scores - means[labels]) ** 2), 1e-300)
 
     ratio = separation(centroids) / max(separation(network), 1e-300) if len(labels) else 0.0
     return _MOST_CENTROID_SHARE * min(float(ratio), 1.0) ** 2
-
-
-def _class_means(values: Floats, labels: Ints, n_classes: int) -> Floats:
-    member = np.eye(n_classes, dtype=values.dtype)[labels]
-    return member.T @ values / np.maximum(member.sum(axis=0), 1)[:, None].astype(float)
 
 
 def _batch_effects(z: Floats, labels: Ints, batches: Ints) -> tuple[Floats, Floats]:

@@ -308,9 +308,12 @@ class Trainer:
         if not np.isin(columns, usable).any():
             return values
         detection, detections = self._detect(values)
-        fewest = np.count_nonzero(~np.isnan(self._study.x), axis=1)[self._rows].min()
-        detection = replace(detection, least_measured=_SHALLOW * fewest)
+        detection = replace(detection, least_measured=self._least_measured)
         return self._with_gap_inputs(values, detection, detections)
+
+    @cached_property
+    def _least_measured(self) -> float:
+        return _SHALLOW * np.count_nonzero(~np.isnan(self._study.x), axis=1)[self._rows].min()
 
     def _all(self, evidence: FeatureEvidence) -> _Inputs:
         has_signal = evidence.usable[len(self._values.columns) :].any()

@@ -69,9 +69,10 @@ def tune(
     def attempt(point: tuple[int, int]) -> _Attempt:
         outputs = np.vstack([system.scores(_penalty(*point)) for system in systems])
         join = joining(outputs, targets[:, :n_classes]) if in_batches else plain
-        found = calibrate(outputs @ join, codes, weights)
+        outputs = outputs @ join
+        found = calibrate(outputs, codes, weights)
         cost = _STEP_COST * (abs(point[0]) + abs(point[1]))
-        return _Attempt(found.gain - cost, outputs @ join, join, found)
+        return _Attempt(found.gain - cost, outputs, join, found)
 
     best = (0, 0)
     tried = {best: attempt(best)}

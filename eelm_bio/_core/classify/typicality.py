@@ -13,15 +13,20 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
-from eelm_bio._core.arrays import Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats, Ints
 
-from .inputs import feature_moments
+from .inputs import class_means, feature_moments
 
 LEAST_TYPICALITY = 0.05  # Below it, the shell and the report give no class.
 _LEAST_VARIANCE = 0.1  # Within a class, of a standardised feature. Few samples can agree by luck.
 _LEAST_SD = 0.05  # Of a log distance. Markers that are on or off can leave it none.
 _MOST_FREEDOM = 15  # Real distances have a longer tail than the normal, however many were seen.
 MARKER_POWER = 4  # On a feature's variance between the classes, so that the strongest count.
+
+
+def are_unreliable(typicality: Floats, outlier: Bools) -> Bools:
+    """The samples that the shell and the report give no class."""
+    return (typicality < LEAST_TYPICALITY) | outlier
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +84,9 @@ class Typicality(ClassProfiles):
     @classmethod
     def calibrated(cls, classes: ClassProfiles, logs: Floats, labels: Ints) -> Self:
         """`logs` are the distances of held-out samples from the classes of their `labels`."""
-        member = np.eye(classes.profiles.shape[1], dtype=int)[labels]
-        counts = member.sum(axis=0)
-        usual = member.T @ logs / np.maximum(counts, 1)[:, None]
+        n_classes = classes.profiles.shape[1]
+        counts = np.bincount(labels, minlength=n_classes)
+        usual = class_means(logs, labels, n_classes)
         freedom = max(len(logs) - int(np.sum(counts > 0)), 1)
         residuals = logs - usual[labels]
         return cls(
