@@ -46,17 +46,22 @@ class Components:
     """Each component's share of the variance."""
 
 
-def principal_components(values: Floats, count: int = 2) -> Components:
+def principal_components(values: Floats, count: int = 2, fitted: Bools | None = None) -> Components:
     """By classical scaling of the samples' distances (Gower 1966), which without gaps is PCA.
 
     Each pair is compared on the features that both have, so a sample with many gaps is neither
     drawn to the centre, as by filling with means, nor does it cost the others their features.
+    If only some samples are `fitted`, the others are placed on their axes.
     """
     seen = np.isfinite(values)
-    used, n_features = seen.any(axis=1), np.count_nonzero(seen.sum(axis=0) > 1)
-    if used.sum() < 2 or not n_features:
+    used = seen.any(axis=1)
+    fitted = used if fitted is None else fitted & used
+    n_features = np.count_nonzero(seen[fitted].sum(axis=0) > 1)
+    if not n_features:
         raise ValueError("Principal components need 2 samples or more that share a feature.")
-    landmarks = np.sort(np.random.default_rng(0).permutation(used.sum())[:_MOST_LANDMARKS])
+    landmarks = np.sort(
+        np.random.default_rng(0).permutation(np.flatnonzero(fitted[used]))[:_MOST_LANDMARKS]
+    )
     squares = n_features * distances(values if used.all() else values[used], landmarks) ** 2
     squares = np.nan_to_num(squares, nan=np.nanmax(squares))
     products = squares[landmarks].mean(axis=0) - squares

@@ -62,17 +62,16 @@ def curves_of(adata: AnnData, key: str) -> dict[str, Any]:
     """The points of the ROC and calibration curves, for an interface that draws them itself.
 
     `roc` maps a class's name to its `false_positive` and `true_positive` rates. `calibration` has
-    each bin's `predicted` probability, `observed` share and number of samples `n`.
+    each bin's `predicted` probability, `observed` and `expected` share, and its size `n`.
     """
     names, (truth, proba, positive) = class_names(adata, key), scored_samples(adata, key)
     priors = np.asarray(scores_of(adata, key)["model"]["priors"])
-    predicted, observed, _, counts = calibration_curve(truth, proba, priors, positive)
     return {
         "roc": {
             names[code]: {"false_positive": false, "true_positive": true}
             for code, (false, true) in roc_points(truth, proba, positive).items()
         },
-        "calibration": {"predicted": predicted, "observed": observed, "n": counts},
+        "calibration": calibration_curve(truth, proba, priors, positive)._asdict(),
     }
 
 

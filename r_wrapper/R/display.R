@@ -131,8 +131,8 @@ draw_panels <- function(panels, which) {
     }
 }
 
-unit_square <- function(...) {
-    graphics::plot(0:1, 0:1, type = "l", lty = 2, col = "grey", las = 1, ...)
+unit_square <- function(x = 0:1, y = 0:1, ...) {
+    graphics::plot(x, y, type = "l", lty = 2, col = "grey", las = 1, ...)
 }
 
 plot_roc <- function(curves) {
@@ -145,7 +145,12 @@ plot_roc <- function(curves) {
 }
 
 plot_calibration <- function(bins) {
-    unit_square(xlab = "Predicted probability", ylab = "Share observed", main = "Calibration")
+    # A fit that an earlier release saved has its shares weighted to lie on the diagonal.
+    expected <- if (is.null(bins$expected)) bins$predicted else bins$expected
+    unit_square(
+        c(0, bins$predicted, 1), c(0, expected, 1),
+        xlab = "Predicted probability", ylab = "Share observed", main = "Calibration"
+    )
     graphics::lines(bins$predicted, bins$observed, type = "b", pch = 19, col = "steelblue4")
 }
 

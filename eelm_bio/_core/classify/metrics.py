@@ -4,7 +4,7 @@ Intervals of shares are Wilson's, and that of the AUC is from Hanley and McNeil'
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -14,6 +14,7 @@ from eelm_bio._core.design import label_codes
 from eelm_bio._runtime.messages import listing, option, warn
 
 _Z_95 = 1.959964
+_TINY = np.finfo(float).tiny
 _CALIBRATION_BINS = 5
 _NEWTON_STEPS = 25
 
@@ -39,14 +40,13 @@ def score(
     per_class = _per_class(truth, proba, confusion, n_effective)
     recall = per_class["sensitivity"][support > 0]
     errors = ((proba - np.eye(n_classes)[truth]) ** 2).sum(axis=1)
-    predicted, observed, weight, _ = calibration_curve(truth, proba, priors, positive)
     metrics = {
         "balanced_accuracy": float(recall.mean()),
         "balanced_accuracy_ci": balanced_interval(float(recall.mean()), n_effective[support > 0]),
         "accuracy": float(np.mean(called == truth)),
         "auc": float(per_class["auc"][support > 0].mean()),
         "brier": float(np.average(errors, weights=balancing_weights(truth))),
-        "calibration_error": float(weight @ np.abs(observed - predicted)),
+        "calibration_error": _calibration_error(truth, proba, priors, positive),
         "chance": 1 / n_classes,
         "recall": per_class["sensitivity"],
         "support": support,
@@ -167,21 +167,44 @@ def roc_points(
     return curves
 
 
+class CalibrationCurve(NamedTuple):
+    """One entry for each bin of probabilities."""
+
+    predicted: Floats
+    observed: Floats
+    """The share that came true, as counted."""
+    expected: Floats
+    """That share if the probabilities are right. It differs from `predicted` where the classes
+    are not as common among the samples as the probabilities assume."""
+    n: Ints
+
+
 def calibration_curve(
     truth: Ints, proba: Floats, priors: Floats, positive: int | None
-) -> tuple[Floats, Floats, Floats, Ints]:
-    """For each bin of probabilities: their mean, the share that came true, its weight and count.
+) -> CalibrationCurve:
+    """Of the probabilities of the `positive` class, or else of all classes."""
+    columns, hit, bins = _calibration_bins(truth, proba, positive)
+    # Bayes' rule, from the priors to these samples' shares (Saerens and others 2002).
+    here = np.maximum(proba, _TINY) * np.bincount(truth, minlength=len(priors)) / priors
+    here /= here.sum(axis=1, keepdims=True)
+    n = np.bincount(bins)
+    predicted, expected = (np.bincount(bins, p[:, columns].ravel()) / n for p in (proba, here))
+    return CalibrationCurve(predicted, np.bincount(bins, hit) / n, expected, n)
 
-    They are those of the `positive` class, or else of all classes.
-    """
-    columns = np.arange(proba.shape[1]) if positive is None else np.array([positive])
-    hit, predicted = (truth[:, None] == columns).ravel(), proba[:, columns].ravel()
+
+def _calibration_error(truth: Ints, proba: Floats, priors: Floats, positive: int | None) -> float:
+    columns, hit, bins = _calibration_bins(truth, proba, positive)
     weights = np.repeat(_prior_weights(truth, priors), len(columns))
+    misses = np.bincount(bins, weights * (hit - proba[:, columns].ravel()))
+    return float(np.abs(misses).sum() / weights.sum())
+
+
+def _calibration_bins(truth: Ints, proba: Floats, positive: int | None) -> tuple[Ints, Bools, Ints]:
+    """The classes that count; and of each of their probabilities, its outcome and its bin."""
+    columns = np.arange(proba.shape[1]) if positive is None else np.array([positive])
     edges = np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1]
-    bins = np.unique(np.digitize(predicted, edges), return_inverse=True)[1]
-    total = np.bincount(bins, weights)
-    mean, share = (np.bincount(bins, weights * each) / total for each in (predicted, hit))
-    return mean, share, total / total.sum(), np.bincount(bins)
+    bins = np.unique(np.digitize(proba[:, columns].ravel(), edges), return_inverse=True)[1]
+    return columns, (truth[:, None] == columns).ravel(), bins
 
 
 def _prior_weights(truth: Ints, priors: Floats) -> Floats:

@@ -87,15 +87,17 @@ def _outcome(standings: Standings, where: str) -> list[str]:
     last_tied = standings.tied_until()[0]
     other = names.index("eelm") if "eelm" in names[1:] else 1
     winner, loser = label(names[0]), label(names[other])
+    *ahead, last = map(label, names[: last_tied + 1])
+    leaders = f"{', '.join(ahead)} and {last}" if ahead else last
     if other <= last_tied:
         sentences = [
-            f"{winner} and {loser} did equally well {where}.",
-            f"{winner} had {gain(other):.1%} less error, which is within noise.",
+            f"{leaders} did equally well {where}.",
+            f"{winner} had {gain(last_tied):.1%} less error than {last}, which is within noise.",
         ]
     elif names[other] == "eelm":
         sentences = [
-            f"{winner} did better than EELM {where}.",
-            f"It had {gain(other):.1%} less error, which is more than noise. "
+            f"{leaders} did better than EELM {where}.",
+            f"{winner} had {gain(other):.1%} less error, which is more than noise. "
             f"EELM came {_ordinal(other + 1)} of {len(names)}.",
         ]
     else:

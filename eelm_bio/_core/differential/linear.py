@@ -104,6 +104,8 @@ class LinearModel:
 class LinearFit:
     """Features are on the last axis."""
 
+    coefficients: Floats
+    """Of the model's basis. Where gaps leave them undetermined, the smallest that fit."""
     effects: Floats
     information: Floats
     """The noise's variance over that of each effect; 0 where gaps leave it undetermined."""
@@ -180,7 +182,7 @@ def _fit_block(
         )
         cell_df = (seen[:, first] - leverage).round(4)[:, pattern]
     effects = contrasts @ coefficients * (information > 0)
-    return effects, information, residuals * (df > 0), df, cell_df
+    return coefficients, effects, information, residuals * (df > 0), df, cell_df
 
 
 def _weighted_columns(model: LinearModel, weights: Floats) -> tuple[Floats, Floats]:

@@ -40,6 +40,7 @@ class Answer:
     """Of the samples that were `used`."""
     offsets: Floats | None
     """Likewise, if they were normalised."""
+    tests: list[Test]
 
 
 @single_threaded_blas()  # The products are small, and on a busy machine idle threads spin.
@@ -96,7 +97,7 @@ def answer(
         tested = np.full((len(samples), len(features)), np.nan)
         tested[np.ix_(used, reported)] = first.tested.compress(reported[background], axis=1)
     offsets = None if first.offsets is None else first.offsets.per_sample
-    return Answer(table, tested, used, first.qc, offsets)
+    return Answer(table, tested, used, first.qc, offsets, tests)
 
 
 def _with_values(values: Floats, names: pd.Index, use: Bools | None) -> Bools:
