@@ -242,6 +242,12 @@ def outlier_limit(ratios: Floats, least: float) -> float:
     return float(np.exp(np.clip(_ROBUST_Z * sd, np.log(least), np.log(_GROSS))))
 
 
+def stand_out(differences: Floats, least: float) -> Bools:
+    """Which of these differences from a usual figure are unusual, and beyond the `least` size."""
+    sizes = np.abs(differences)
+    return sizes > max(_ROBUST_Z * _MAD_TO_SD * _median(sizes), least)
+
+
 def _chance_limit(sizes: Floats | Ints) -> Floats:
     """The same for sampling error: the log of a count or spread of n has an sd near 1/√n."""
     return np.exp(_ROBUST_Z / np.sqrt(np.fmax(sizes, 1)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eelm_bio._core.arrays import Floats, Ints, row_medians
+from eelm_bio._core.arrays import Bools, Floats, Ints, row_medians
 from eelm_bio._core.qc import outlier_limit
 from eelm_bio._runtime.threads import blocks, single_threaded_blas
 
@@ -54,13 +54,13 @@ def principal_components(values: Floats, count: int = 2, fitted: Bools | None = 
     If only some samples are `fitted`, the others are placed on their axes.
     """
     seen = np.isfinite(values)
-    used = seen.any(axis=1)
-    fitted = used if fitted is None else fitted & used
-    n_features = np.count_nonzero(seen[fitted].sum(axis=0) > 1)
+    used = np.count_nonzero(seen, axis=1) > 0
+    shaping = used & (True if fitted is None else fitted)
+    n_features = np.count_nonzero(seen[shaping].sum(axis=0) > 1)
     if not n_features:
         raise ValueError("Principal components need 2 samples or more that share a feature.")
     landmarks = np.sort(
-        np.random.default_rng(0).permutation(np.flatnonzero(fitted[used]))[:_MOST_LANDMARKS]
+        np.random.default_rng(0).permutation(np.flatnonzero(shaping[used]))[:_MOST_LANDMARKS]
     )
     squares = n_features * distances(values if used.all() else values[used], landmarks) ** 2
     squares = np.nan_to_num(squares, nan=np.nanmax(squares))

@@ -23,6 +23,7 @@ class ContrastResult:
     alpha: float
     joint: bool
     """Whether this is several contrasts in one test, which has no direction and no interval."""
+    min_effect: float
 
     @property
     def tested(self) -> Bools:
@@ -45,6 +46,15 @@ class ContrastResult:
         return self.name == "(Intercept)"
 
     @property
+    def by_more_than(self) -> str:
+        """Words to follow a count of changes, if small ones did not count."""
+        if not self.min_effect:
+            return ""
+        if self.unit != "log2 fold change":
+            return f" by more than {self.min_effect:g}"
+        return f" by more than {2**self.min_effect:.3g}-fold"
+
+    @property
     def outcome(self) -> str:
         if self.joint:
             calls = f"{self.called.sum():,} changed"
@@ -52,6 +62,7 @@ class ContrastResult:
             calls = f"{self.n_up:,} above zero and {self.n_down:,} below"
         else:
             calls = f"{self.n_up:,} up and {self.n_down:,} down"
+        calls += self.by_more_than
         return f"{self.name}: {calls} at q < {self.alpha}, of {self.tested.sum():,} tested"
 
 
@@ -72,6 +83,7 @@ def counted_unit(table: pd.DataFrame) -> str | None:
 def each_contrast(table: pd.DataFrame, alpha: float = ALPHA) -> Iterator[ContrastResult]:
     """In the order in which they first appear. The rows are copied as they are asked for."""
     unit, joint = table.attrs.get("effect_unit", "effect"), table.attrs.get("joint")
+    min_effect = table.attrs.get("min_effect", 0.0)
     ranked = is_result(table, "rank") and table["rank"].dtype.kind in "iuf"
     table = pd.DataFrame(table, copy=False)  # Without the attrs, which each column would copy.
     codes, names = pd.factorize(table.get("contrast", pd.Series("results", table.index)))
@@ -82,7 +94,7 @@ def each_contrast(table: pd.DataFrame, alpha: float = ALPHA) -> Iterator[Contras
         order = np.lexsort((-np.abs(effect[places]), pvalue[places], rank[places]))
         rows = table.iloc[places[order]]
         is_joint = _lacks_errors(rows) if joint is None else bool(joint)
-        yield ContrastResult(str(name), rows, order, unit, alpha, is_joint)
+        yield ContrastResult(str(name), rows, order, unit, alpha, is_joint, min_effect)
 
 
 def _lacks_errors(rows: pd.DataFrame) -> bool:

@@ -1,9 +1,8 @@
-"""Names that a reader knows and that fit in a plot: gene symbols, and paths cut short."""
+"""What a reader calls features and groups. A name is chosen here, and never shortened."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from itertools import takewhile
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from eelm_bio._runtime.messages import listing, option
 
 # Headers as the producers write them, in lower case and without punctuation. The first one wins.
 _SYMBOL_COLUMNS = (
+    "featurename",
     *("genesymbol", "genesymbols", "genenames", "genename", "pggenes", "genes", "gene", "symbol"),
-    *("hugosymbol", "hgncsymbol", "entrezgenesymbol", "ucscrefgenename", "featurename", "assay"),
-    "proteingene",
+    *("hugosymbol", "hgncsymbol", "entrezgenesymbol", "ucscrefgenename", "assay", "proteingene"),
     *("metabolitename", "metaboliteidentification", "biochemical", "chemicalname"),
 )
 _DESCRIPTION_COLUMNS = (
@@ -26,13 +25,9 @@ _DESCRIPTION_COLUMNS = (
     *("description", "genetitle", "targetfullname", "fastaheaders"),
 )
 _HEADER_SYMBOL = re.compile(r" GN=([^\s;]+)")
-_HEADER_FIELDS = re.compile(r"^>?(sp|tr)\|\S+ | OS=.*")
+_HEADER_NAME = re.compile(r"(?:^|;)>?(?:(?:sp|tr)\|\S+ )?([^;]+?) OS=")
 _NO_GROUP = "no value"
 _MOST_COMBINATIONS = 12
-LONGEST_IN_TABLES = 40  # Characters of a sample's name.
-_SHORT = 22  # Characters. Longer names lose what they all share.
-_WORD = re.compile(r"[^\W_]+|.", re.DOTALL)
-_SEPARATORS = " _-./\\"
 
 
 def symbol_column(var: pd.DataFrame, gene_symbols: str | bool | None = None) -> str | None:
@@ -73,18 +68,24 @@ def feature_symbols(var: pd.DataFrame, gene_symbols: str | bool | None = None) -
 
 
 def feature_labels(var: pd.DataFrame, gene_symbols: str | bool | None = None) -> list[str]:
-    """Each row's symbol, or else its identifier. Of a protein group's, the first stands for all."""
+    """Each row's symbol, or else its identifier; and both where other features have that symbol.
+
+    >>> feature_labels(pd.DataFrame({"symbol": ["TP53", "Unknown", "Unknown", None]}, [*"abcd"]))
+    ['TP53', 'Unknown (b)', 'Unknown (c)', 'd']
+    """
+    pairs = list(zip(feature_symbols(var, gene_symbols), map(str, var.index), strict=True))
+    counts = Counter(symbol for symbol, _ in set(pairs))
     return [
-        (symbol or str(name)).partition(";")[0] or str(name)
-        for symbol, name in zip(feature_symbols(var, gene_symbols), var.index, strict=True)
+        f"{symbol} ({name})" if counts[symbol] > 1 and symbol not in ("", name) else symbol or name
+        for symbol, name in pairs
     ]
 
 
 def descriptions(var: pd.DataFrame) -> list[str]:
-    """The first of each row, without the accession and the fields of a UniProt header."""
+    """As given, but of UniProt's headers only the proteins' names."""
     column = description_column(var)
     given = [""] * len(var) if column is None else texts(var[column])
-    return [_HEADER_FIELDS.sub("", text.lstrip(";").partition(";")[0]) for text in given]
+    return ["; ".join(dict.fromkeys(_HEADER_NAME.findall(text))) or text for text in given]
 
 
 def group_codes(column: pd.Series) -> tuple[Ints, list[str]]:
@@ -92,6 +93,10 @@ def group_codes(column: pd.Series) -> tuple[Ints, list[str]]:
     factor = as_factor(column)
     names, codes = [*map(level_name, factor.categories)], factor.codes.astype(int)
     return np.where(codes < 0, len(names), codes), names + [_NO_GROUP] * bool((codes < 0).any())
+
+
+def is_named_in(column: object, formula: str) -> bool:
+    return re.search(rf"(?<![\w.]){re.escape(str(column))}(?![\w.])", formula) is not None
 
 
 def sample_groups(
@@ -104,64 +109,9 @@ def sample_groups(
     combined = pd.Series("", sheet.index)
     blocks = settings.get("batch_key"), settings.get("replicate_key")
     for name, column in sheet.items():
-        named = re.search(rf"(?<![\w.]){re.escape(str(name))}(?![\w.])", settings["design"])
-        if named and name not in blocks:
+        if is_named_in(name, settings["design"]) and name not in blocks:
             codes, levels = group_codes(column)
             finer = (combined + ", " + np.array(levels, object)[codes]).str.removeprefix(", ")
             if 1 < finer.nunique() <= min(_MOST_COMBINATIONS, len(sheet) // 2):
                 combined = finer
     return combined.rename("group")
-
-
-def elided(text: str, most: int) -> str:
-    """With the middle left out, since names tend to differ at either end."""
-    if len(text) <= most:
-        return text
-    return text[: most // 2] + "…" + text[len(text) - (most - 1) // 2 :]
-
-
-def short_names(names: Iterable[object], most: int = _SHORT) -> list[str]:
-    """Names of at most about `most` characters, which differ wherever the given ones do.
-
-    >>> short_names(["D:/runs/2024_plasma_DIA_ctrl_1.raw", "D:/runs/2024_plasma_DIA_case_1.raw"])
-    ['ctrl_1', 'case_1']
-    """
-    given = [str(name) for name in names]
-    distinct = short = list(dict.fromkeys(given))
-    for cut in (_without_folders, _without_shared_ends, _without_shared_words):
-        if len(short) > 1 and max(map(len, short)) > min(most, _SHORT):
-            shorter = cut(short)
-            short = shorter if len(set(shorter) - {""}) == len(short) else short
-    short = [elided(name, most) for name in short]
-    counts = Counter(short)
-    short = [name if counts[name] == 1 else f"{name} #{at + 1}" for at, name in enumerate(short)]
-    return list(map(dict(zip(distinct, short, strict=True)).__getitem__, given))
-
-
-def _without_folders(names: list[str]) -> list[str]:
-    """A slash alone, as in "IFN/TNF treated", makes no path."""
-    return [re.sub(r"^.*[/\\](?=[^/\\]+\.[A-Za-z]\w*$)", "", name) for name in names]
-
-
-def _without_shared_ends(names: list[str]) -> list[str]:
-    words = [_WORD.findall(name) for name in names]
-    start = len(_shared_start(words))
-    ending = "".join(reversed(_shared_start([each[start:][::-1] for each in words])))
-    # A number alone says too little: keep the word before it, and a replicate's number after it.
-    if start >= 2 and all("".join(each[start : start + 1]).isdigit() for each in words):
-        start -= 2
-    ending = re.sub(r"^[\W_]\d{1,2}(?!\d)", "", ending)
-    return ["".join(each[start:]).removesuffix(ending).strip(_SEPARATORS) for each in words]
-
-
-def _shared_start(words: list[list[str]]) -> list[str]:
-    places = zip(*words, strict=False)
-    return [place[0] for place in takewhile(lambda place: len(set(place)) == 1, places)]
-
-
-def _without_shared_words(names: list[str]) -> list[str]:
-    words = [[word for word in _WORD.findall(name) if word not in _SEPARATORS] for name in names]
-    shared = set.intersection(*map(set, words))
-    if not shared:
-        return names
-    return ["_".join(word for word in each if word not in shared) for each in words]

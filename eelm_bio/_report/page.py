@@ -1,31 +1,35 @@
-"""What every HTML page shares: its path, its template and its embedded pictures."""
+"""What every HTML page shares: its path, its templates and scripts, and its sources."""
 
 import base64
-import io
+import datetime
+import hashlib
 import os
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 from typing import Any
 
-import numpy as np
-
 from eelm_bio._runtime.atomic import replacing
+from eelm_bio._runtime.messages import option
 from eelm_bio._version import __version__
 
-FULL, HALF = 7.6, 3.8  # Inches: the width of a page's text, and of one of a pair of figures.
-_DOTS_PER_INCH = 180  # Sharp in print and on dense screens.
-_COMPRESSION, _NEARLY_WHITE = 3, 252
-_LOOK: Any = {
-    "font.size": 8.5,
-    "axes.titlesize": 9.5,
-    "axes.linewidth": 0.6,
-    **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color"), "#566170"),
-}
+Files = Mapping[str, str | os.PathLike[str]]
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPTS = ("vendor/dataTables.min.js", "vendor/d3.min.js", "vendor/plot.umd.min.js", "explore.js")
 _NO_NUMBER = "\N{EN DASH}"
 
 
-def check_report_path(path: str | os.PathLike[str]) -> None:
-    """Refuse a path before the long work. The ending keeps a slip from overwriting the data."""
+def check_report(path: str | os.PathLike[str] | None, files: Files | None) -> None:
+    """Refuse before the long work. The ending keeps a slip from overwriting the data."""
+    if files is not None and not (
+        isinstance(files, Mapping) and all(isinstance(f, str | os.PathLike) for f in files.values())
+    ):
+        raise TypeError(
+            f"{option('files')} must give each file's role and name, such as "
+            "{'Results': 'results.xlsx'}."
+        )
+    if path is None:
+        return
     target = Path(path)
     if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
         raise ValueError(f"Cannot write the report to {path}. Name a file that ends in .html.")
@@ -35,62 +39,46 @@ def check_report_path(path: str | os.PathLike[str]) -> None:
         )
 
 
-def write_page(template: str, path: str | os.PathLike[str], /, **context: Any) -> None:
-    """Fill one of `templates/`, which escapes all text, and write it whole or not at all."""
+def write_page(
+    template: str, path: str | os.PathLike[str], /, files: Files, **context: Any
+) -> None:
+    """Fill one of `templates/`, which escapes all text, and write it whole or not at all.
+
+    A page is sent to others, so it names its `files` without their folders.
+    """
     import jinja2
 
-    check_report_path(path)
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
     environment.filters |= {each.__name__: each for each in (number, percent, effect, pvalue)}
-    page = environment.get_template(template).render(version=__version__, **context)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    scripts = [(_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS]
+    page = environment.get_template(template).render(
+        version=__version__,
+        made=datetime.datetime.now().astimezone(),
+        files={str(role): PurePath(file).name for role, file in files.items()},
+        scripts={_digest(script): script for script in scripts},
+        licences=(_TEMPLATES / "vendor/LICENSES.txt").read_text(encoding="utf-8"),
+        **context,
+    )
     with replacing(path) as draft:
         draft.write_text(page.lstrip(), encoding="utf-8", errors="replace")
 
 
-def picture(size: tuple[float, float], draw: Callable[..., Any], /, *args: Any, **kw: Any) -> str:
-    """`draw(ax, ...)` as a data address. It goes past pyplot, so no window or backend is involved.
-
-    `size` is in inches.
-    """
-    import matplotlib
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
-    with matplotlib.rc_context():
-        matplotlib.rcdefaults()  # A page looks the same whatever the user's own style.
-        matplotlib.rcParams.update(_LOOK)
-        canvas = FigureCanvasAgg(Figure(size, _DOTS_PER_INCH, layout="constrained"))
-        draw(canvas.figure.subplots(), *args, **kw)
-        canvas.draw()  # savefig would draw twice.
-    shaded = any(ax.images or ax.child_axes for ax in canvas.figure.axes)
-    png = _png(canvas.buffer_rgba(), shaded)
-    return "data:image/png;base64," + base64.b64encode(png).decode()
-
-
-def _png(pixels: Any, shaded: bool) -> bytes:
-    """Unless shades carry values, a palette does: it is quicker, and a third of the size."""
-    from PIL import Image
-
-    image, file = Image.fromarray(np.asarray(pixels)).convert("RGB"), io.BytesIO()
-    if not shaded:
-        image = image.quantize(method=Image.Quantize.FASTOCTREE)
-        palette = np.reshape(image.getpalette() or [], (-1, 3))
-        palette[palette.min(axis=1) >= _NEARLY_WHITE] = 255  # Averaging greys the background.
-        image.putpalette(palette.ravel().tolist())
-    image.save(file, "png", compress_level=_COMPRESSION)
-    return file.getvalue()
+def _digest(script: str) -> str:
+    """By which the page's policy lets a browser run this script and no other."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
 def number(value: float | None, spec: str = ",") -> str:
     """As `format`, with a true minus sign, and a dash for NaN."""
     if value is None or value != value:
         return _NO_NUMBER
-    text = format(value, spec)
+    text = format(value, spec).replace("inf", "\N{INFINITY}")
     return "\N{MINUS SIGN}" + text[1:] if text.startswith("-") else text
 
 

@@ -1,57 +1,44 @@
 """The report of a differential test, as an analyst would send it to a client.
 
-`write_study` fills the page from three parts, which follow in this order: the account of the
-samples, their pictures, and a section for each contrast.
+`write_study` fills the page from four parts, which follow in this order: the list of samples,
+their pictures, a section for each contrast, and the table of all features.
 """
 
-import datetime
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from eelm_bio._core.arrays import Bools, Floats, Ints
-from eelm_bio._core.design import Design
+from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.differential.table import Answer
-from eelm_bio._core.differential.terms import is_slope
-from eelm_bio._core.qc import SampleQC
-from eelm_bio._core.samples import (
-    Components,
-    distances,
-    likelier_groups,
-    median_sd,
-    principal_components,
-    similar_together,
-    z_scores,
-)
+from eelm_bio._core.samples import distances, principal_components, similar_together, z_scores
+from eelm_bio._core.values import ValueType
 
-from .contrasts import ALPHA, COUNTED, ContrastResult, counted_unit, each_contrast
+from .contrasts import COUNTED, ContrastResult, counted_unit, each_contrast
 from .draw import gaps, heatmap, volcano
 from .draw import samples as draw
-from .draw.style import colours
-from .labels import (
-    LONGEST_IN_TABLES,
-    descriptions,
-    elided,
-    feature_labels,
-    feature_symbols,
-    group_codes,
-    sample_groups,
-    short_names,
-)
-from .page import FULL, HALF, picture, write_page
+from .draw.names import row_height
+from .draw.style import FAINT, INK, Dots, colours
+from .explorer import MOST_SAMPLES, Column, Explorer, SampleAxis
+from .labels import group_codes, texts
+from .page import Files, write_page
+from .picture import FULL, HALF, Picture, picture
+from .runs import GOOD_CV, Pools, RunOrder
+from .study_samples import Samples
 
-_TOP_FEATURES, _NAMED_IN_VOLCANO, _IN_HEATMAP = 12, 12, 40
+_TOP_FEATURES, _NAMED_IN_VOLCANO, _IN_HEATMAP, _IN_SUMMARY = 12, 12, 40, 4
+_MOST_SECTIONS = 15  # All pairs of six groups.
 _PVALUE_BINS = 20
-_LONGEST_IDENTIFIER, _LONGEST_DESCRIPTION = 24, 48
 _MOST_SAMPLES_IN_HALF, _MOST_GROUPS_IN_HALF = 40, 5  # More need the page's whole width.
 _MOST_NAMED_POINTS, _MOST_BATCHES = 12, 12
+_HEATMAP_WIDTH = 5.0
 _BOX_QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99)
 # The reader lists columns for the analyst to check. The report has its own table of samples.
 _COLUMN_LIST = re.compile(r"(samples|[\w,]* ?(columns|fields)): ")
@@ -61,277 +48,307 @@ _UNITS = {"log": "log2 value", "counts": "log2 count", "proportions": "transform
 def write_study(
     path: str | os.PathLike[str],
     answer: Answer,
-    samples: pd.DataFrame,
+    given: Floats,
+    value_type: ValueType,
+    sheet: pd.DataFrame,
+    var: pd.DataFrame,
     *,
-    title: str | None = None,
-    read: Sequence[str] = (),
-    gene_symbols: str | bool | None = None,
-    alpha: float = ALPHA,
+    title: str | None,
+    read: Sequence[str],
+    files: Files,
 ) -> None:
-    """Report on what `tl.differential_test` found.
+    """Report on what `tl.differential_test` found in the `given` values.
 
-    `samples` describes all samples, and the lines of `read` say where they came from.
+    `sheet` describes all samples, and the lines of `read` say where they came from.
     """
-    table, tested = answer.table, answer.tested
-    settings, contrasts = table.attrs, list(each_contrast(table, alpha))
-    study = Samples.of(answer, samples, settings)
-    scale, measured = settings.get("scale"), study.measured
-    pictures = _overview(study, settings.get("batch_key"), _UNITS.get(scale, "value"))
-    if len(top := _strongest(contrasts, gene_symbols)) > 1:
-        pictures["heatmap"] = _top_heatmap(study, top)
+    table, settings = answer.table, answer.table.attrs
+    samples, pools = Samples.of(answer, sheet), Pools.of(answer, given, value_type, sheet)
+    study = _Study(sheet, samples, pools, RunOrder.of(sheet, samples, pools))
+    contrasts, explorer = list(each_contrast(table)), _explorer(study, table, var)
+    pictures = _quality(study) | _relations(study) | _drift(study)
+    if len(top := _strongest(contrasts)) > 1:
+        pictures["heatmap"] = _top_heatmap(samples, top, explorer.labels)
+    by_calls = np.argsort([-each.called.sum() for each in contrasts], kind="stable")
+    seen = np.isfinite(samples.values)
+    seen = seen[:, seen.any(axis=0)]
     write_page(
         "study.html.jinja",
         path,
+        files=files,
+        explorer=explorer,
         title=title,
-        date=datetime.date.today(),
         read=[line for line in map(str.strip, read) if line and not _COLUMN_LIST.match(line)],
         settings=settings,
-        alpha=alpha,
-        unit=contrasts[0].unit,
-        joint=contrasts[0].joint,
+        first=contrasts[0],
         has_reference=table["reference"].astype(bool).any(),
-        n_features=tested.shape[1],
-        n_measured=measured.shape[1],
+        n_measured=seen.shape[1],
         n_tested=len({at for each in contrasts for at in each.positions[each.tested]}),
         n_called=len({at for each in contrasts for at in each.positions[each.called]}),
-        n_complete=np.isfinite(measured).all(axis=0).sum(),
+        n_complete=seen.all(axis=0).sum(),
         n_in_heatmap=len(top),
-        gap_share=np.isnan(measured).mean(),
-        samples=study.rows(settings.get("loadings", {}) if settings.get("normalize") else {}),
-        left_out=short_names(study.left_out, _LONGEST_DESCRIPTION),
-        slope=study.slope,
-        side_by_side=study.fit_side_by_side,
-        groups=study.group_rows(in_log2=scale == "log"),
+        gap_share=1 - seen.mean(),
+        study=study,
+        samples=_sample_rows(study, given, seen.shape[1]),
+        most_samples=MOST_SAMPLES,
+        pool_spread=pools.spread(settings["scale"] == "log"),
+        good_cv=GOOD_CV,
         counted=counted_unit(table),
-        contrasts=[_section(contrast, gene_symbols) for contrast in contrasts],
+        contrasts=[
+            _section(each, explorer.labels, at in by_calls[:_MOST_SECTIONS])
+            for at, each in enumerate(contrasts)
+        ],
         pictures=pictures,
     )
 
 
 @dataclass(frozen=True)
-class Samples:
-    """The samples that were tested, gathered by group."""
+class _Study:
+    """The page numbers the samples so: the tested ones, then the other pools, then the rest."""
 
-    values: Floats
-    """All features, with NaN throughout those that were left out."""
     sheet: pd.DataFrame
-    codes: Ints
-    groups: list[str]
-    qc: SampleQC
-    distances: Floats
-    resembles: Ints
-    """The other group that a sample fits better than its own, or -1."""
-    left_out: list[str]
-    slope: str | None
-    """The continuous column that was tested, which also orders the samples."""
+    tested: Samples
+    pools: Pools
+    run_order: RunOrder | None
 
-    @classmethod
-    def of(cls, answer: Answer, sheet: pd.DataFrame, settings: Mapping[str, Any]) -> Self:
-        tested, used = answer.tested, answer.used
-        groupby, replicate_key = settings.get("groupby"), settings.get("replicate_key")
-        sloped = groupby is not None and not settings["reference"] and is_slope(sheet[groupby])
-        compared = sample_groups(sheet[used], None if sloped else groupby, settings)
-        codes, groups = group_codes(compared)
-        groups = groups if len(groups) > 1 else [""]
-        order = np.lexsort((sheet[groupby][used] if sloped else codes, codes))
-        rows = np.flatnonzero(used)[order]
-        values, left_out, sheet = tested[rows], sheet.index[~used], sheet.iloc[rows]
-        units = Design.of(replicates=sheet.get(replicate_key)).replicates
-        units = np.arange(len(rows)) if units is None else units
-        codes, between = codes[order], distances(values)
-        return cls(
-            values,
-            sheet,
-            codes,
-            groups,
-            SampleQC(**{name: figures[order] for name, figures in vars(answer.qc).items()}),
-            between,
-            likelier_groups(between, codes, units),
-            [*map(str, left_out)],
-            groupby if sloped else None,
+    @property
+    def n_pools(self) -> int:
+        """That took no part in the test."""
+        return int(np.count_nonzero(~self.pools.tested))
+
+    @cached_property
+    def rows(self) -> Ints:
+        shown = np.r_[self.tested.rows, self.pools.rows[~self.pools.tested]]
+        return np.r_[shown, np.setdiff1d(np.arange(len(self.sheet)), shown)]
+
+    @cached_property
+    def values(self) -> Floats:
+        """Of the tested samples and the pools."""
+        return np.vstack([self.tested.values, self.pools.values[~self.pools.tested]])
+
+    @cached_property
+    def axis(self) -> SampleAxis:
+        tested, count = self.tested, len(self.tested.groups)
+        n_unused = len(self.sheet) - len(self.values)
+        along = {}
+        if tested.slope is not None:
+            along[tested.slope] = tested.sheet[tested.slope].to_numpy(float)
+        if self.run_order is not None:
+            along[self.run_order.column] = self.run_order.places[self.rows]
+        return SampleAxis(
+            [*map(str, self.sheet.index[self.rows])],
+            np.r_[tested.codes, np.repeat([count, count + 1], [self.n_pools, n_unused])],
+            [*tested.groups, draw.POOLS, "not used"],
+            [*colours(count), INK, FAINT],
+            along,
         )
 
     @property
-    def flagged(self) -> Bools:
-        return ~self.qc.passes | (self.resembles >= 0)
+    def unit(self) -> str:
+        return _UNITS.get(self.tested.settings["scale"], "value")
 
     @property
-    def fit_side_by_side(self) -> bool:
-        return len(self.codes) <= _MOST_SAMPLES_IN_HALF and len(self.groups) <= _MOST_GROUPS_IN_HALF
+    def allowed(self) -> str:
+        *first, last = self.tested.allowed_for or ["the design"]
+        return f"{', '.join(first)} and {last}" if first else last
 
     @property
-    def measured(self) -> Floats:
-        """The features that have a value."""
-        return self.values[:, np.isfinite(self.values).any(axis=0)]
+    def side_by_side(self) -> bool:
+        tested = self.tested
+        return (
+            len(tested.rows) <= _MOST_SAMPLES_IN_HALF and len(tested.groups) <= _MOST_GROUPS_IN_HALF
+        )
 
-    def rows(self, loadings: Mapping[str, float]) -> list[dict[str, Any]]:
-        qc, paint = self.qc, colours(len(self.groups))
-        names, n_features = [*map(str, self.sheet.index)], self.measured.shape[1]
-        return [
-            {
-                "name": name,
-                "short": short,
-                "group": self.groups[self.codes[at]],
-                "colour": paint[self.codes[at]],
-                "measured": qc.n_measured[at],
-                "gaps": 1 - qc.n_measured[at] / n_features,
-                "loading": loadings.get(name),
-                "distance": qc.distance_ratio[at],
-                "reasons": self._reasons(at),
-            }
-            for at, (name, short) in enumerate(
-                zip(names, short_names(names, LONGEST_IN_TABLES), strict=True)
+
+def _sample_rows(study: _Study, given: Floats, n_features: int) -> list[dict[str, Any]]:
+    """Of the sheet, only the fields that the analysis used are shown: others may be private."""
+    tested, sheet = study.tested, study.sheet.iloc[study.rows]
+    named = [tested.slope, *tested.allowed_for, tested.settings["replicate_key"]]
+    named += [] if study.run_order is None else [study.run_order.column]
+    fields = {name: texts(sheet[name]) for name in named if name in sheet}
+    has_value = np.isfinite(tested.values).any(axis=0)
+    unused = np.isfinite(given[study.rows[len(tested.rows) :]][:, has_value]).sum(axis=1)
+    levels = np.r_[tested.loadings, study.pools.levels[~study.pools.tested]]
+    return [
+        {
+            "at": at,
+            "code": code,
+            "tested": at < len(tested.rows),
+            "measured": count,
+            "gaps": 1 - count / n_features,
+            "loading": np.nan if loading is None else loading,
+            "distance": np.nan if distance is None else distance,
+            "reasons": tested.reasons(at) if at < len(tested.rows) else [],
+            "fields": [[name, cells[at]] for name, cells in fields.items()],
+        }
+        for at, (code, count, loading, distance) in enumerate(
+            zip_longest(
+                study.axis.codes,
+                np.r_[tested.qc.n_measured, unused],
+                levels,
+                tested.qc.distance_ratio,
             )
-        ]
-
-    def _reasons(self, at: int) -> list[str]:
-        qc, reasons = self.qc, []
-        peers = "its group" if any(self.groups) else "the other samples"
-        if qc.flat[at] or qc.empty[at]:
-            reasons.append("has about the same value in every feature")
-        elif qc.blank[at]:
-            reasons.append(
-                f"has {qc.n_measured[at]:,} values where {qc.usual_measured[at]:,.0f} are usual"
-            )
-        if self.resembles[at] >= 0:
-            other = self.groups[self.resembles[at]]
-            reasons.append(f"is more like the group {other} than its own, so check its label")
-        elif qc.outlying[at]:
-            reasons.append(
-                f"lies {qc.distance_ratio[at]:.1f} times as far from {peers} as is usual"
-            )
-        return reasons
-
-    def group_rows(self, in_log2: bool) -> list[dict[str, Any]]:
-        rows = []
-        for code, colour in enumerate(colours(len(self.groups))):
-            members = self.codes == code
-            values = self.values[members]
-            sd = median_sd(values)
-            rows.append(
-                {
-                    "name": self.groups[code],
-                    "colour": colour,
-                    "size": members.sum(),
-                    "measured": np.median(self.qc.n_measured[members]),
-                    "in_any": np.isfinite(values).any(axis=0).sum(),
-                    "in_all": np.isfinite(values).all(axis=0).sum(),
-                    # The coefficient of variation of a log-normal value.
-                    "variation": np.sqrt(np.expm1((np.log(2) * sd) ** 2)) if in_log2 else sd,
-                }
-            )
-        return rows
+        )
+    ]
 
 
-def _overview(samples: Samples, batch_key: str | None, unit: str) -> dict[str, str]:
-    values, codes, flagged = samples.measured, samples.codes, samples.flagged
-    groups = short_names(samples.groups)
-    size = (HALF, 2.9) if samples.fit_side_by_side else (FULL, 2.5)
+def _quality(study: _Study) -> dict[str, Picture]:
+    tested = study.tested
+    values, grouping = tested.values, (tested.codes, tested.groups)
+    size = HALF if study.side_by_side else FULL
     quantiles = np.array([np.quantile(row[np.isfinite(row)], _BOX_QUANTILES) for row in values])
-    components = principal_components(values)
     pictures = {
-        "counts": picture(size, draw.counts, samples.qc.n_measured, codes, groups, flagged),
-        "boxes": picture(size, draw.boxes, quantiles, codes, groups, unit),
-        "pca": _pca(samples, components),
-        "distances": picture((HALF, 3.2), draw.distance_map, samples.distances, codes, groups),
+        "counts": picture(size, draw.counts, tested.qc.n_measured, *grouping, tested.flagged),
+        "boxes": picture(size, draw.boxes, quantiles, *grouping, study.unit),
     }
-    if flagged.any():  # One poor sample can take both components for itself.
-        components = principal_components(np.where(flagged[:, None], np.nan, values))
-        pictures["inliers"] = _pca(samples, components)
-    if batch_key in samples.sheet and 1 < samples.sheet[batch_key].nunique() <= _MOST_BATCHES:
-        pictures["batches"] = _pca(samples, components, samples.sheet[batch_key])
-    if np.isnan(values).any():
-        pictures["intensity"] = picture((HALF, 2.9), gaps.by_intensity, values, unit)
-        sizes = np.bincount(codes).tolist()
-        pictures["pattern"] = picture((HALF, 2.9), gaps.pattern, values, groups, sizes)
+    if np.isnan(measured := values[:, np.isfinite(values).any(axis=0)]).any():
+        pictures["intensity"] = picture(HALF, gaps.by_intensity, values, study.unit)
+        pictures["pattern"] = picture(HALF, gaps.pattern, measured, *grouping)
     return pictures
 
 
-def _pca(samples: Samples, components: Components, by: pd.Series | None = None) -> str:
-    """Coloured `by` a column or by what was tested. It names outliers, and all of a few samples."""
-    codes, groups = (samples.codes, samples.groups) if by is None else group_codes(by)
-    outlier, placed = samples.flagged, np.isfinite(components.scores[:, 0])
-    named = np.argsort(~outlier, kind="stable")
-    named = named[placed[named] & (outlier[named] | (len(codes) <= _MOST_NAMED_POINTS))]
-    names = np.array(short_names(samples.sheet.index), object)[named].tolist()
+def _relations(study: _Study) -> dict[str, Picture]:
+    tested = study.tested
+    grouping, (raw, *batched) = (tested.codes, tested.groups), _pcas(study, study.values, True)
+    pictures = {"pca": raw, **dict(zip(["batches"], batched, strict=False))}
+    pictures["distances"] = picture(HALF, draw.distance_map, tested.distances, *grouping)
+    if tested.adjusted is not None:
+        (pictures["adjusted_pca"],) = _pcas(study, tested.as_tested)
+        pictures["raw_distances"] = picture(
+            HALF, draw.distance_map, distances(tested.values), *grouping
+        )
+    # One poor sample can take both components for itself.
+    if 0 < tested.flagged.sum() < len(tested.rows) - 2:
+        inliers = np.where(tested.flagged[:, None], np.nan, tested.as_tested)
+        (pictures["inliers"],) = _pcas(study, inliers)
+    return pictures
 
-    def plot(ax: Axes) -> None:
+
+def _pcas(study: _Study, values: Floats, by_batch: bool = False) -> list[Picture]:
+    """Coloured by what was tested, and then by batch. They name outliers, and all of a few samples.
+
+    Any further rows of `values` are pools, which do not shape the axes.
+    """
+    tested, count = study.tested, len(study.tested.rows)
+    components = principal_components(values, fitted=np.arange(len(values)) < count)
+    xy, pools = np.split(components.scores, [count])
+    named = np.argsort(~tested.flagged, kind="stable")
+    named = named[
+        np.isfinite(xy[named, 0]) & (tested.flagged[named] | (count <= _MOST_NAMED_POINTS))
+    ]
+
+    def plot(ax: Axes, codes: Ints, groups: list[str], slope: str | None) -> list[Dots]:
         draw.components(ax, components.scores, components.explained, (1, 2))
-        if samples.slope is None or by is not None:
-            draw.points_by_group(ax, components.scores, codes, short_names(groups))
+        if slope is None:
+            draw.points_by_group(ax, xy, codes, groups, pools=pools)
         else:
-            shades = samples.sheet[samples.slope].to_numpy(float)
-            draw.points_by_value(ax, components.scores, shades, samples.slope)
-        draw.name_points(ax, components.scores, named, names)
+            draw.points_by_value(ax, xy, tested.sheet[slope].to_numpy(float), slope, pools)
+        draw.name_points(ax, components.scores, named, [study.axis.names[at] for at in named])
+        return [Dots(components.scores, "samples")]
 
-    return picture((4.6, 3.2), plot)
+    colourings = [(tested.codes, tested.groups, tested.slope)]
+    batches = tested.sheet.get(tested.settings["batch_key"])
+    if by_batch and batches is not None and 1 < batches.nunique() <= _MOST_BATCHES:
+        colourings.append((*group_codes(batches), None))
+    return [picture(HALF, plot, *colouring) for colouring in colourings]
 
 
-def _top_heatmap(samples: Samples, features: pd.Series) -> str:
-    """`features` are labels, indexed by their place in the matrix."""
-    scores = z_scores(samples.values[:, features.index])
+def _drift(study: _Study) -> dict[str, Picture]:
+    if (order := study.run_order) is None:
+        return {}
+    tested, places = study.tested, order.places[study.rows[: len(study.values)]]
+
+    def by_order(heights: Floats, label: str) -> Picture:
+        xy = np.c_[places[: len(heights)], heights]
+        return picture(
+            HALF, draw.by_run_order, xy, tested.codes, tested.groups, order.column, label
+        )
+
+    levels = np.r_[tested.levels, study.pools.levels[~study.pools.tested]]
+    pictures = {"levels": by_order(levels, f"level ({study.unit})")}
+    if order.normalised is not None and order.normalised.drifts.any():
+        values = study.values if tested.design.batches is None else tested.within_batches
+        pictures["course"] = by_order(order.normalised.course(values), f"drift ({study.unit})")
+    return pictures
+
+
+def _strongest(contrasts: list[ContrastResult]) -> Ints:
+    """The places in `var` of called features. The contrasts take turns."""
+    turns = zip_longest(*(each.positions[each.called][:_IN_HEATMAP] for each in contrasts))
+    places = dict.fromkeys(at for turn in turns for at in turn if at is not None)
+    return np.array([*places][:_IN_HEATMAP], int)
+
+
+def _top_heatmap(samples: Samples, features: Ints, labels: list[str]) -> Picture:
+    scores = z_scores(samples.as_tested[:, features])
     order = similar_together(scores)
+    names = [labels[at] for at in features[order]]
     return picture(
-        (FULL, heatmap.size(*scores.shape)[1]),
+        (_HEATMAP_WIDTH, row_height(names, 1) * max(len(names), 6)),
         heatmap.heatmap,
         scores[:, order],
         np.zeros(scores.shape, bool),
-        [elided(name, heatmap.LONGEST_NAME) for name in features.iloc[order]],
-        short_names(samples.sheet.index),
+        names,
+        [*map(str, samples.sheet.index)],
         samples.codes,
-        short_names(samples.groups),
+        samples.groups,
         None,
+        features=features[order],
     )
 
 
-def _strongest(contrasts: list[ContrastResult], gene_symbols: str | bool | None) -> pd.Series:
-    """Labels of called features by their place in the matrix. The contrasts take turns."""
-    choices = []
-    for contrast in contrasts:
-        rows = np.flatnonzero(contrast.called)[:_IN_HEATMAP]
-        labels = feature_labels(contrast.rows.iloc[rows], gene_symbols)
-        choices.append(zip(contrast.positions[rows], labels, strict=True))
-    turns = dict(pair for turn in zip_longest(*choices) for pair in turn if pair)
-    return pd.Series(turns, dtype=object).iloc[:_IN_HEATMAP]
-
-
-def _section(contrast: ContrastResult, gene_symbols: str | bool | None) -> dict[str, Any]:
-    rows, first = contrast.rows[contrast.tested], contrast.rows.iloc[0]
+def _section(contrast: ContrastResult, labels: list[str], drawn: bool) -> dict[str, Any]:
+    rows, places = contrast.rows[contrast.tested], contrast.positions
     counts = np.histogram(rows["pvalue"], _PVALUE_BINS, (0, 1))[0]
-    strongest = feature_labels(contrast.rows[contrast.called].iloc[:_TOP_FEATURES], gene_symbols)
-    return {
-        "name": contrast.name,
-        "group": first["group"],
-        "reference": first["reference"],
-        "against_zero": contrast.against_zero,
+    section = {
+        "result": contrast,
+        "group": contrast.rows["group"].iloc[0],
+        "reference": contrast.rows["reference"].iloc[0],
         "tested": len(rows),
         "called": int(contrast.called.sum()),
-        "strongest": [*dict.fromkeys(elided(name, _LONGEST_IDENTIFIER) for name in strongest)],
-        "up": contrast.n_up,
-        "down": contrast.n_down,
+        "strongest": places[contrast.called][:_IN_SUMMARY],
         "absent": int(contrast.rows["absent"][contrast.called].sum()),
         "histogram": counts / counts.max(initial=1),
-        "volcano": picture((FULL, 3.3), volcano.volcano, contrast, _NAMED_IN_VOLCANO, gene_symbols),
-        "top": _top_rows(rows.iloc[:_TOP_FEATURES], gene_symbols),
+        "volcano": None,
     }
+    if drawn:
+        names = [labels[at] for at in places]
+        section["volcano"] = picture(
+            volcano.SIZE, volcano.volcano, contrast, names, _NAMED_IN_VOLCANO, features=places
+        )
+        top = rows.iloc[:_TOP_FEATURES].to_dict("records")
+        section["top"] = [*zip(places[contrast.tested], top, strict=False)]
+    return section
 
 
-def _top_rows(top: pd.DataFrame, gene_symbols: str | bool | None) -> list[dict[str, Any]]:
-    has_symbols = any(feature_symbols(top, gene_symbols))
-    names = {
-        "label": [elided(name, _LONGEST_IDENTIFIER) for name in feature_labels(top, gene_symbols)],
-        "identifier": (
-            [elided(name, _LONGEST_IDENTIFIER) for name in feature_labels(top, False)]
-            if has_symbols
-            else [""] * len(top)
-        ),
-        "description": [*map(_cut, descriptions(top))],
-    }
-    estimates = ["effect", "ci_low", "ci_high", "pvalue", "qvalue"]
-    evidence = ["group", "reference", "n_group", "n_reference", "absent"]
-    evidence += [COUNTED] * (COUNTED in top)
-    return top[[*estimates, *evidence]].assign(**names).to_dict("records")
+def _explorer(study: _Study, table: pd.DataFrame, var: pd.DataFrame) -> Explorer:
+    settings, tested = table.attrs, study.tested
+    table = pd.DataFrame(table, copy=False)  # Without the attrs, which each column would copy.
 
+    def by_contrast(*names: str) -> list[np.ndarray]:
+        return [table[name].to_numpy().reshape(-1, len(var)) for name in names]
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
+    columns = [Column("Effect", "effect", by_contrast("effect"), on_phones=True)]
+    if settings["joint"]:
+        sides = table["group"] + (" vs " + table["reference"]).where(table["reference"] != "", "")
+        codes, levels = pd.factorize(sides)
+        columns.append(Column("Largest contrast", "level", [codes], levels=[*levels]))
+    else:
+        columns.append(Column("95% interval", "interval", by_contrast("ci_low", "ci_high")))
+    columns += [
+        Column("p-value", "pvalue", by_contrast("pvalue")),
+        Column("q-value", "pvalue", by_contrast("qvalue"), on_phones=True),
+    ]
+    compares = (table["reference"] != "").to_numpy().reshape(-1, len(var)) & ~np.bool_(
+        settings["joint"]
+    )
+    columns.append(
+        Column("Values", "values", [*by_contrast("n_group", "n_reference", "absent"), compares])
+    )
+    if (unit := settings.get("rolled_up_from")) and COUNTED in var:
+        columns.append(Column(unit.capitalize(), "count", [var[COUNTED].to_numpy(float)]))
+
+    layers = {"normalised" if settings["normalize"] else "as measured": study.values}
+    if tested.adjusted is not None:
+        layers = {f"allowing for {study.allowed}": tested.as_tested} | layers
+    (rank,) = by_contrast("rank")
+    return Explorer(var, rank, settings["contrasts"], columns, study.axis, layers, study.unit)

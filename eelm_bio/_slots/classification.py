@@ -69,6 +69,10 @@ class Source:
         variance = self.data.uns.get("pca", {}).get("variance", ())
         return Representation(np.array([self.rep]), np.array(variance, float))
 
+    def values(self) -> Floats:
+        """Of the samples that are used, with NaN at every fill, and any markers still in place."""
+        return self.of_used(measured_matrix(self.data, self.layer))
+
     def of_used(self, values: Any) -> Any:
         return values if values is None or self.used.all() else values[self.used]
 
@@ -134,7 +138,7 @@ def read_new_samples(
             "other things. Project the samples on the training data's, as `scanpy.tl.ingest` "
             "does, and delete their own uns['pca']. Or train on the features themselves."
         )
-    x = source.of_used(measured_matrix(source.data, source.layer))
+    x = source.values()
     return x, new_value_type(model, x, missing_values, record_of(source.data), new_cohort)
 
 

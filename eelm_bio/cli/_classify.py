@@ -12,7 +12,7 @@ from eelm_bio._runtime.messages import listing
 
 from . import _options
 from ._console import Subcommand, examples
-from ._files import check_outputs, load, say_written
+from ._files import check_outputs, input_files, load, say_written
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -91,6 +91,7 @@ _report = click.option("--report", type=_options.PATH, help="Write an HTML page 
 @_use_rep
 @_mask_obs
 @_options.running
+@_options.feature_sheet
 @_options.overwrite
 @_options.reading
 def classify(
@@ -116,7 +117,10 @@ def classify(
     _check_ending(target)
     if features is not None:
         check_ending(features, RESULT_TABLES)
-    check_outputs([target, model, features, options.get("report")], [source, sheet], overwrite)
+    files = input_files(source, options)
+    check_outputs([target, model, features, options.get("report")], files.values(), overwrite)
+    written = {"Results": target, "Features' evidence": features, "Model": model}
+    files |= {role: path for role, path in written.items() if path is not None}
 
     from eelm_bio import io, tl
     from eelm_bio._slots.classification import feature_table
@@ -127,7 +131,7 @@ def classify(
     adata = load(source, options)
     label_key = _label_column(adata, label_key, sheet)
     with together():
-        tl.aslfn_classify(adata, label_key, title=source.name, **options)
+        tl.aslfn_classify(adata, label_key, title=source.name, files=files, **options)
         _write_classes(adata, target, label_key)
         if model is not None:
             io.save_model(adata, model)
@@ -174,6 +178,7 @@ def classify(
 @_options.layer
 @_use_rep
 @_mask_obs
+@_options.feature_sheet
 @_options.overwrite
 @_options.reading
 def predict(
@@ -185,7 +190,8 @@ def predict(
     """
     sheet = options.get("sample_sheet")
     _check_ending(target)
-    check_outputs([target, options.get("report")], [model, source, sheet], overwrite)
+    files = input_files(source, options)
+    check_outputs([target, options.get("report")], [model, *files.values()], overwrite)
 
     from eelm_bio import tl
 
@@ -193,7 +199,9 @@ def predict(
     if "label_key" in options:
         options["label_key"] = _label_column(adata, options["label_key"], sheet)
     with together():
-        tl.aslfn_predict(adata, model, title=source.name, **options)
+        tl.aslfn_predict(
+            adata, model, title=source.name, files=files | {"Results": target}, **options
+        )
         _write_classes(adata, target, options.get("label_key"))
     _say_predictions(adata.uns["aslfn"])
     _say_classes(adata)

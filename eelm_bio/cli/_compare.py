@@ -9,7 +9,7 @@ from eelm_bio._runtime.atomic import together
 
 from . import _options
 from ._console import Subcommand, examples
-from ._files import check_outputs, load, say_written
+from ._files import check_outputs, input_files, load, say_written
 
 
 @click.command(
@@ -50,6 +50,7 @@ from ._files import check_outputs, load, say_written
 @_options.gaps
 @_options.layer
 @_options.running
+@_options.feature_sheet
 @_options.overwrite
 @_options.reading
 def compare(
@@ -64,13 +65,15 @@ def compare(
 
     if scores is not None:
         check_ending(scores, RESULT_TABLES)
-    check_outputs([report, scores], [source, options.get("sample_sheet")], overwrite)
+    files = input_files(source, options)
+    check_outputs([report, scores], files.values(), overwrite)
+    files |= {} if scores is None else {"Results": scores}
 
     from eelm_bio import tl
 
     adata = load(source, options)
     with together():
-        table = tl.compare_imputers(adata, report=report, title=source.name, **options)
+        table = tl.compare_imputers(adata, report=report, title=source.name, files=files, **options)
         if scores is not None:
             write_results(table, scores)
     click.echo(table.attrs["verdict"])

@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+def input_files(source: Path, options: dict[str, Any]) -> dict[str, Path]:
+    """By what a page calls them."""
+    sheets = {"Sample sheet": "sample_sheet", "Feature sheet": "feature_sheet"}
+    return {"Data": source} | {role: options[key] for role, key in sheets.items() if key in options}
+
+
 def check_outputs(
     outputs: Iterable[Path | None], inputs: Iterable[Path | None], overwrite: bool
 ) -> None:
@@ -47,7 +53,7 @@ def load_described(
     source: Path, options: dict[str, Any], roll_up: bool = False
 ) -> "tuple[AnnData, str]":
     """Like `load`, with the lines that it has said."""
-    from eelm_bio.io._read import read_and_describe
+    from eelm_bio.io._read import add_feature_names, read_and_describe
     from eelm_bio.io.text.options import ReadOptions
 
     typed = {name: options.pop(name) for name in READING if name in options}
@@ -59,6 +65,8 @@ def load_described(
         adata, said = read_rolled_up(source, ReadOptions.of(**typed), sheet, name, **settings)
     else:
         adata, said, _ = read_and_describe(source, ReadOptions.of(**typed), sheet, name)
+    named_by = options.pop("feature_sheet", None)
+    said += add_feature_names(adata, named_by, typed.get("encoding", "utf-8"))
     click.echo(said)
     return adata, said
 

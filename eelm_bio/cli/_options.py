@@ -45,6 +45,13 @@ roll_up = click.option(
     "quantities that it has for them. [default: on]",
 )
 
+feature_sheet = click.option(
+    "--feature-sheet",
+    type=PATH,
+    metavar="SHEET",
+    help="Readable names to show: a table of the features' identifiers and their names.",
+)
+
 overwrite = click.option(
     "--overwrite", "--force", "-f", is_flag=True, help="Replace existing output, but never input."
 )

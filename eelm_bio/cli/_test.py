@@ -9,7 +9,7 @@ from eelm_bio._runtime.atomic import together
 
 from . import _options
 from ._console import Subcommand, examples
-from ._files import check_outputs, load_described, say_written
+from ._files import check_outputs, input_files, load_described, say_written
 
 
 def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> str | bool | None:
@@ -97,6 +97,7 @@ def _column_or_none(_: click.Context, __: click.Parameter, text: str | None) -> 
 @_options.layer
 @click.option("--mask-obs", metavar="COLUMN", help="Use only the samples that it marks True.")
 @click.option("--mask-var", metavar="COLUMN", help="Test only the features that it marks True.")
+@_options.feature_sheet
 @_options.overwrite
 @_options.roll_up
 @_options.reading
@@ -114,7 +115,8 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
     if not _options.among(options, "groupby", "design"):
         raise click.UsageError("Name the sample field to test with --group, or give a --design.")
     check_ending(target, RESULT_TABLES)
-    check_outputs([target, options.get("report")], [source, options.get("sample_sheet")], overwrite)
+    files = input_files(source, options)
+    check_outputs([target, options.get("report")], files.values(), overwrite)
 
     from eelm_bio import pp, tl
 
@@ -124,7 +126,13 @@ def differential(source: Path, target: Path, overwrite: bool = False, **options:
         pp.filter_missing(adata, options.pop("min_valid"), **shared)
     check_room(target, adata.n_vars)
     with together():
-        table = tl.differential_test(adata, title=source.name, notes=said.splitlines(), **options)
+        table = tl.differential_test(
+            adata,
+            title=source.name,
+            notes=said.splitlines(),
+            files=files | {"Results": target},
+            **options,
+        )
         write_results(table, target)
     click.echo("\n".join([*table.attrs["steps"], *outcomes(table)]))
     places = ["on the workbook's sheet About"] * (ending(target) == ".xlsx")

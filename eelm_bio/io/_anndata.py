@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from eelm_bio._report.page import Files
 from eelm_bio._slots import filled
 from eelm_bio._slots.lookup import dense_matrix, loaded, stored_matrix
 from eelm_bio._slots.names import SHRUNK, UNCONFIRMED
@@ -73,6 +74,13 @@ def origin_of(adata: AnnData) -> Origin:
         sheets = json.loads(str(stored["layout"])).get("other_sheets", [])
         known["other_sheets"] = [name for name in sheets if filled.key_of(name) is None]
     return Origin(**{name: np.asarray(value).tolist() for name, value in known.items()})
+
+
+def files_of(adata: AnnData, given: Files | None) -> Files:
+    """For a page: the files that the data were read from, and any that are `given`."""
+    stored = adata.uns.get(KEY, {})
+    roles = {"Data": "file", "Sample sheet": "sample_sheet", "Feature sheet": "feature_sheet"}
+    return {role: stored[key] for role, key in roles.items() if stored.get(key)} | dict(given or {})
 
 
 def from_anndata(adata: AnnData, layer: str | None) -> Table:

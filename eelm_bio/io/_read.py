@@ -12,7 +12,8 @@ from anndata import AnnData
 from eelm_bio._runtime.messages import listing, option
 from eelm_bio._slots.values import declare
 
-from ._anndata import as_frame, to_anndata
+from ._anndata import KEY, as_frame, to_anndata
+from ._feature_sheet import name_features
 from ._masks import read_fills
 from ._paths import existing, fingerprint, is_zarr
 from ._sample_sheet import join_file, listed_in
@@ -44,6 +45,7 @@ def read(
     path: PathLike,
     *,
     sample_sheet: PathLike | None = None,
+    feature_sheet: PathLike | None = None,
     format: str | None = None,
     measure: str | None = None,
     level: str | None = None,
@@ -74,6 +76,9 @@ def read(
     sample_sheet
         A CSV, TSV or xlsx file with a row for each sample, joined by name; or a CLS file, which
         becomes ``obs["class"]`` by position.
+    feature_sheet
+        Likewise a file with a column of the features' identifiers and one of readable names.
+        These become ``var["feature_name"]``, which plots, pages and workbooks show.
     format
         The table's format, if it is taken for another. ``"table"`` reads it as a plain one.
     measure
@@ -154,6 +159,7 @@ def read(
         encoding=encoding,
     )
     adata, said, _ = read_and_describe(path, options, sample_sheet, name)
+    said += add_feature_names(adata, feature_sheet, encoding)
     if not quiet:
         print(said, file=sys.stderr)
     return adata
@@ -182,6 +188,16 @@ def read_and_describe(
         lines.append(f"sample columns: {_abridged(list(adata.obs_names))}")
         lines.append(f"annotation columns: {listing(adata.var.columns)}")
     return adata, "\n  ".join(lines), ""
+
+
+def add_feature_names(adata: AnnData, sheet: PathLike | None, encoding: str) -> str:
+    """Returns a further line for the summary."""
+    if sheet is None:
+        return ""
+    said = name_features(adata, sheet := existing(sheet), encoding)
+    if KEY in adata.uns:
+        adata.uns[KEY]["feature_sheet"] = sheet.name
+    return f"\n  {said}"
 
 
 def _declare(adata: AnnData, scale: str) -> Iterator[str]:
@@ -226,6 +242,8 @@ def _read_table(path: Path, options: ReadOptions, sample_sheet: Path | None = No
         sheet=source.sheet or "",
         other_sheets=[name for name in book.sheets if name not in (source.sheet, *own_sheets)],
         source=fingerprint(path),
+        file=path.name,
+        sample_sheet="" if sample_sheet is None else sample_sheet.name,
     )
     layout = table.layout and replace(table.layout, format=format.name)
     samples = table.samples

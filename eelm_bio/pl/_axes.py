@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
+from eelm_bio._report.draw import layout
 from eelm_bio._runtime.messages import option
 
 Plot = TypeVar("Plot", bound=Callable[..., Axes | None])
@@ -33,31 +34,42 @@ def documented(plot: Plot) -> Plot:
 
 
 def render(
-    draw: Callable[[Axes], None],
+    draw: Callable[[Axes], object],
     show: bool | None,
     ax: Axes | None,
-    size: tuple[float, float] = (4.8, 3.6),
+    size: tuple[float, float] = (4.0, 3.0),
 ) -> Axes | None:
+    """`size` is that of new axes, in inches. Their figure grows around them."""
     if ax is None:
         return render_panels([draw], show, size)
-    draw(ax)
+    _draw_in_any_script(draw, ax)
     return _shown_or_returned(ax, bool(show))
 
 
 def render_panels(
-    panels: Sequence[Callable[[Axes], None]], show: bool | None, size: tuple[float, float]
+    panels: Sequence[Callable[[Axes], object]], show: bool | None, size: tuple[float, float]
 ) -> Axes | None:
     """A new figure with a grid of panels, each of this `size`."""
     columns = max(min(len(panels), _PANELS_IN_A_ROW), math.isqrt(len(panels)))
-    rows = math.ceil(len(panels) / columns)
-    figure = plt.figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
-    for at, draw in enumerate(panels):
-        draw(figure.add_subplot(grid[at]))
+    figure = plt.figure()
+    figure.set_layout_engine("none")
+    axes = layout.panels(figure, size, math.ceil(len(panels) / columns), columns)
+    for draw, ax in zip(panels, axes, strict=False):
+        _draw_in_any_script(draw, ax)
+    for spare in axes[len(panels) :]:
+        spare.remove()
+    layout.fit(figure)
+    figure.set_layout_engine("constrained")  # It makes room for what the user adds.
     if show is None:
         scanpy = sys.modules.get("scanpy")
         show = scanpy is None or scanpy.settings.autoshow
     return _shown_or_returned(figure.axes[0], show)
+
+
+def _draw_in_any_script(draw: Callable[[Axes], object], ax: Axes) -> None:
+    with layout.measuring_any_script():
+        draw(ax)
+    layout.add_fallback_fonts(ax)
 
 
 def _shown_or_returned(ax: Axes, show: bool) -> Axes | None:

@@ -20,8 +20,6 @@ from eelm_bio._slots.scores import (
 
 from ._axes import documented, render
 
-_SQUARE = (4, 4)
-
 
 @documented
 def top_features(
@@ -60,12 +58,13 @@ def top_features(
     var, gamma, pvalue, by_gaps = class_evidence(adata, key)
     code = None if group is None else names.index(str(group))
     top, codes = top_markers(gamma, pvalue, n_features, code)
-    shown, size = feature_labels(var.iloc[top], gene_symbols), (6, classes.list_height(len(top)))
+    labels = feature_labels(var, gene_symbols)
+    shown = [labels[at] for at in top]
     return render(
         lambda ax: classes.gammas(ax, shown, gamma[top, codes], by_gaps[top], codes, names),
         show,
         ax,
-        size,
+        (3.6, classes.list_height(shown)),
     )
 
 
@@ -84,8 +83,8 @@ def confusion_matrix(
         Its `key_added`.
     """
     names, (truth, proba, _) = class_names(adata, key), scored_samples(adata, key)
-    side = classes.confusion_side(len(names))
-    return render(lambda ax: classes.confusion(ax, truth, proba, names), show, ax, (side, side))
+    size = classes.confusion_size(names)
+    return render(lambda ax: classes.confusion(ax, truth, proba, names), show, ax, size)
 
 
 @documented
@@ -103,8 +102,9 @@ def roc(
         Its `key_added`.
     """
     names, (truth, proba, positive) = class_names(adata, key), scored_samples(adata, key)
-    size = (6.4, 4) if len(names) > classes.MOST_CURVES_INSIDE else _SQUARE
-    return render(lambda ax: classes.roc(ax, truth, proba, names, positive), show, ax, size)
+    return render(
+        lambda ax: classes.roc(ax, truth, proba, names, positive), show, ax, classes.SQUARE
+    )
 
 
 @documented
@@ -113,7 +113,8 @@ def calibration(
 ) -> Axes | None:
     """Plot how often a class was the true one against its predicted probability.
 
-    Samples are weighted to the class priors that the probabilities assume, by default equal.
+    The dashed line is where right probabilities would lie. It leaves the diagonal if the classes
+    are not as common among these samples as the model's priors say, which by default are equal.
 
     Parameters
     ----------
@@ -126,7 +127,10 @@ def calibration(
     names, (truth, proba, positive) = class_names(adata, key), scored_samples(adata, key)
     priors = np.asarray(scores_of(adata, key)["model"]["priors"])
     return render(
-        lambda ax: classes.calibration(ax, truth, proba, priors, names, positive), show, ax, _SQUARE
+        lambda ax: classes.calibration(ax, truth, proba, priors, names, positive),
+        show,
+        ax,
+        classes.SQUARE,
     )
 
 
@@ -169,6 +173,7 @@ def signature_stability(
     """
     signature = signature_of(adata, key)
     var = adata.var[~adata.var_names.duplicated()].reindex(signature["features"])
-    shown, size = feature_labels(var, gene_symbols), (4.8, classes.list_height(len(var)))
+    shown = feature_labels(var, gene_symbols)
+    size = (3.2, classes.list_height(shown))
     frequency, by_gaps = signature["frequency"], signature.get("by_gaps", np.zeros(len(var), bool))
     return render(lambda ax: classes.stability(ax, shown, frequency, by_gaps), show, ax, size)

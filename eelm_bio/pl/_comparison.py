@@ -24,7 +24,7 @@ def error_by_rate(
     """
     check_table(table, "a comparison")
     columns = [column(table, name, "The table") for name in ("method", "rate", "nrmse")]
-    return render(lambda ax: scores.error_by_rate(ax, *columns), show, ax, (7, 3.8))
+    return render(lambda ax: scores.error_by_rate(ax, *columns), show, ax, scores.ERRORS_SIZE)
 
 
 @documented
@@ -68,7 +68,7 @@ def critical_difference(
         scores.ranking(ax, names, ranks, tied_until)
         ax.set_title(heading, fontsize="medium")
 
-    return render(draw, show, ax, (7.5, 1.5 + 0.18 * len(names)))
+    return render(draw, show, ax, (4.5, 0.8 + 0.18 * len(names)))
 
 
 def _own_standings(table: pd.DataFrame) -> Standings | None:

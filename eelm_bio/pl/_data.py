@@ -10,13 +10,11 @@ from anndata import AnnData
 
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.values import ValueType
-from eelm_bio._report.labels import feature_symbols, group_codes, short_names, symbol_column
+from eelm_bio._report.labels import feature_symbols, group_codes, symbol_column
 from eelm_bio._runtime.messages import listing, option
 from eelm_bio._slots.filled import filled_in, measured_matrix
 from eelm_bio._slots.lookup import column, dense_matrix, feature_mask
 from eelm_bio._slots.values import value_type_of
-
-_LONGEST_GROUP_NAME = 24
 
 
 def shown_type(adata: AnnData, layer: str | None, **options: Any) -> ValueType:
@@ -46,11 +44,10 @@ def _drawable(values: Floats) -> Floats:
 
 
 def groups(adata: AnnData, groupby: str | None) -> tuple[Ints, list[str]]:
-    """Codes and names that fit in a plot. Without `groupby`, one group that has no name."""
+    """Codes and names. Without `groupby`, one group that has no name."""
     if groupby is None:
         return np.zeros(adata.n_obs, int), [""]
-    codes, names = group_codes(column(adata.obs, groupby, "obs"))
-    return codes, short_names(names, _LONGEST_GROUP_NAME)
+    return group_codes(column(adata.obs, groupby, "obs"))
 
 
 def find_features(var: pd.DataFrame, features: Any, gene_symbols: str | bool | None) -> Ints:

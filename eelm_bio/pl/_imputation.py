@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from eelm_bio._core.arrays import Floats
 from eelm_bio._core.values import Scale, ValueType, signed_features
 from eelm_bio._report.draw import gaps
-from eelm_bio._report.draw.style import title
-from eelm_bio._report.labels import feature_labels, short_names
+from eelm_bio._report.draw.names import title
+from eelm_bio._report.labels import feature_labels
 from eelm_bio._runtime.messages import listing
 from eelm_bio._slots.filled import error_bars, filled_cells, report_of
 from eelm_bio._slots.lookup import check_anndata, feature_mask
@@ -43,12 +43,11 @@ def gap_pattern(
         As in :func:`~eelm_bio.pp.eelm_impute`.
     """
     values, _ = _measured(adata, layer, missing_values)
-    if groupby is None:
-        codes, names = np.arange(adata.n_obs), short_names(adata.obs_names)
-    else:
+    codes, names = None, [*map(str, adata.obs_names)]
+    if groupby is not None:
         codes, names = groups(adata, groupby)
-    values, sizes = values[np.argsort(codes, kind="stable")], np.bincount(codes).tolist()
-    return render(lambda ax: gaps.pattern(ax, values, names, sizes), show, ax, (7, 3.6))
+        values, codes = values[np.argsort(codes, kind="stable")], np.sort(codes)
+    return render(lambda ax: gaps.pattern(ax, values, codes, names), show, ax, (5.6, 3.4))
 
 
 @documented
@@ -143,7 +142,7 @@ def filled_feature(
         )
         title(ax, label)
 
-    return render(draw, show, ax, (6, 3.6))
+    return render(draw, show, ax, (4.6, 2.8))
 
 
 def _measured(adata: AnnData, layer: str | None, missing_values: Any) -> tuple[Floats, Scale]:

@@ -13,7 +13,7 @@ from eelm_bio._core.samples import principal_components, similar_together, z_sco
 from eelm_bio._report.draw import heatmap as maps
 from eelm_bio._report.draw import samples
 from eelm_bio._report.draw.gaps import value_label
-from eelm_bio._report.labels import elided, feature_labels, group_codes, short_names
+from eelm_bio._report.labels import feature_labels, group_codes
 from eelm_bio._runtime.messages import check_count, listing, option
 from eelm_bio._slots.filled import default_layer
 from eelm_bio._slots.lookup import check_anndata, feature_mask
@@ -77,9 +77,9 @@ def pca(
         paint(ax, xy)
         if label_samples:
             named = np.flatnonzero(np.isfinite(xy[:, 0]))
-            samples.name_points(ax, xy, named, short_names(adata.obs_names[named]))
+            samples.name_points(ax, xy, named, [*map(str, adata.obs_names[named])])
 
-    return render(draw, show, ax, (6, 4.2))
+    return render(draw, show, ax, (4.4, 3.4))
 
 
 def _painter(
@@ -170,15 +170,15 @@ def heatmap(
     codes, names = groups(adata, groupby)
     rows = np.argsort(codes, kind="stable")
     values, filled = values[np.ix_(rows, chosen)], filled[np.ix_(rows, chosen)]
-    labels = feature_labels(adata.var.iloc[chosen], gene_symbols)
+    labels = feature_labels(adata.var, gene_symbols)
 
     def draw(ax: Axes) -> None:
         maps.heatmap(
             ax,
             z_scores(values) if z_score else values,
             filled,
-            [elided(label, maps.LONGEST_NAME) for label in labels],
-            short_names(adata.obs_names[rows]),
+            [labels[at] for at in chosen],
+            [*map(str, adata.obs_names[rows])],
             codes[rows],
             names,
             None if z_score else unit,

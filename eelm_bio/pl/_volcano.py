@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from eelm_bio._report.contrasts import ALPHA, ContrastResult, each_contrast, is_test_table
-from eelm_bio._report.draw.style import title
+from eelm_bio._report.draw.names import title
+from eelm_bio._report.draw.volcano import SIZE
 from eelm_bio._report.draw.volcano import volcano as draw_volcano
-from eelm_bio._report.labels import symbol_column
+from eelm_bio._report.labels import feature_labels, symbol_column
 from eelm_bio._runtime.messages import check_choice, check_count, listing, option
 
 from ._axes import check_alpha, check_table, documented, render, render_panels
@@ -69,7 +70,7 @@ def volcano(
         )
 
     def draw(each: ContrastResult, chosen: list[int], ax: Axes) -> None:
-        draw_volcano(ax, each, n_labels, gene_symbols, chosen)
+        draw_volcano(ax, each, feature_labels(each.rows, gene_symbols), n_labels, chosen)
         if "contrast" in table:
             title(ax, each.name, pad=18)  # Clear of the legend.
 
@@ -78,5 +79,5 @@ def volcano(
         for each in contrasts
     ]
     if len(panels) == 1:
-        return render(panels[0], show, ax, (5.4, 4.6))
-    return render_panels(panels, show, (4.2, 3.6))
+        return render(panels[0], show, ax, SIZE)
+    return render_panels(panels, show, (3.6, 2.8))

@@ -11,8 +11,7 @@ from eelm_bio._core.arrays import Seed, as_seed
 from eelm_bio._core.classify.folds import DEFAULT_FOLDS
 from eelm_bio._core.classify.train import DEFAULT_ALPHA, ClassifierOptions, Priors
 from eelm_bio._core.classify.validate import cross_validate
-from eelm_bio._report.labels import feature_labels
-from eelm_bio._report.page import check_report_path
+from eelm_bio._report.page import Files, check_report
 from eelm_bio._slots.classification import (
     Source,
     check_not_overwritten,
@@ -21,7 +20,7 @@ from eelm_bio._slots.classification import (
     write_features,
     write_prediction,
 )
-from eelm_bio._slots.lookup import check_anndata, check_key, copied
+from eelm_bio._slots.lookup import check_anndata, check_key, copied, loaded
 from eelm_bio._slots.values import remember
 
 
@@ -49,6 +48,7 @@ def aslfn_classify(
     explain: bool = False,
     report: str | os.PathLike[str] | None = None,
     title: str | None = None,
+    files: Files | None = None,
     rng: Seed = 0,
     n_jobs: int | None = None,
     copy: bool = False,
@@ -117,6 +117,9 @@ def aslfn_classify(
         Give the reasons for each call, as :func:`aslfn_predict` does.
     report, title
         The path of a self-contained HTML page to write, and what it calls the data.
+    files
+        Files for that page to name, by their role, such as ``{"Results": "results.xlsx"}``. It
+        names the table and the sample sheet that :func:`~eelm_bio.io.read` read by itself.
     rng
         The seed of the folds and the hidden nodes. The folds also follow the samples' names, but
         not their order.
@@ -164,8 +167,7 @@ def aslfn_classify(
     check_anndata(adata, "ASLFNClassifier")
     check_key(key_added)
     check_not_overwritten(key_added, label_key, groups, batch_key, mask_obs)
-    if report is not None:
-        check_report_path(report)
+    check_report(report, files)
     options = ClassifierOptions(
         method=method,
         alpha=alpha,
@@ -205,10 +207,11 @@ def aslfn_classify(
     }
     result.report.update(params=params, scale=value_type.scale)
     if report is not None:
-        from eelm_bio._report.classifier import write_training
+        from eelm_bio._report.classifier import Classified, write_training
+        from eelm_bio.io._anndata import files_of
 
-        features = feature_labels(source.data.var)
-        write_training(report, result, source.sample_names, features, label_key, title)
+        shown = source.values(), value_type, source.sample_names, loaded(source.data.var)
+        write_training(report, Classified(*shown, title, files_of(adata, files)), result, label_key)
 
     adata, key, ordered = copied(adata) if copy else adata, key_added, result.report["ordered"]
     write_prediction(

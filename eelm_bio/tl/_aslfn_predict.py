@@ -12,8 +12,7 @@ from eelm_bio._core.classify.metrics import known_classes, positive_code, score
 from eelm_bio._core.classify.model import FORMAT_VERSION
 from eelm_bio._core.classify.predict import find_inputs, predict, warn_of_doubts
 from eelm_bio._core.design import Design
-from eelm_bio._report.labels import feature_labels
-from eelm_bio._report.page import check_report_path
+from eelm_bio._report.page import Files, check_report
 from eelm_bio._runtime.messages import option
 from eelm_bio._slots.classification import (
     Source,
@@ -22,7 +21,7 @@ from eelm_bio._slots.classification import (
     storable,
     write_prediction,
 )
-from eelm_bio._slots.lookup import check_anndata, check_key, column, copied
+from eelm_bio._slots.lookup import check_anndata, check_key, column, copied, loaded
 from eelm_bio._version import __version__
 from eelm_bio.io._model import as_model
 
@@ -46,6 +45,7 @@ def aslfn_predict(
     check_scale: bool = True,
     report: str | os.PathLike[str] | None = None,
     title: str | None = None,
+    files: Files | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Classify new samples with a trained model.
@@ -94,6 +94,9 @@ def aslfn_predict(
         that has shifted as a whole, other than toward a class.
     report, title
         The path of a self-contained HTML page to write, and what it calls the data.
+    files
+        Files for that page to name, by their role, such as ``{"Results": "results.xlsx"}``. It
+        names the table and the sample sheet that :func:`~eelm_bio.io.read` read by itself.
     copy
         Return a changed copy instead of changing `adata`.
 
@@ -123,8 +126,7 @@ def aslfn_predict(
     check_anndata(adata, "ASLFNClassifier")
     check_key(key_added)
     check_not_overwritten(key_added, label_key, groups, mask_obs)
-    if report is not None:
-        check_report_path(report)
+    check_report(report, files)
     fitted, truth = as_model(model, model_key), None
     positive_class = positive_code(fitted.classes, positive)
     if use_rep is None and layer is None:
@@ -161,11 +163,13 @@ def aslfn_predict(
             truth, prediction.proba, sizes, fitted.priors, fitted.classes, positive_class
         )
     if report is not None:
-        from eelm_bio._report.classifier import write_predictions
+        from eelm_bio._report.classifier import Classified, write_predictions
+        from eelm_bio.io._anndata import files_of
 
-        write_predictions(
-            report, fitted, prediction, notes, truth, names, feature_labels(var), title
-        )
+        saved = {"Model": model} if isinstance(model, str | os.PathLike) else {}
+        files = {**files_of(adata, files), **saved}
+        data = Classified(x, value_type, names, loaded(var), title, files)
+        write_predictions(report, data, fitted, prediction, notes, truth)
     named = {"label_key": label_key, "layer": layer, "groups": groups}
     named |= {"use_rep": source.rep, "mask_obs": mask_obs}
     params = {"new_cohort": new_cohort, "min_overlap": min_overlap, "check_scale": check_scale}

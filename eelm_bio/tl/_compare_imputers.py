@@ -13,9 +13,8 @@ from eelm_bio._core.arrays import Seed, as_seed
 from eelm_bio._core.compare import ComparisonSettings, compare
 from eelm_bio._core.compare.methods import Choice
 from eelm_bio._core.design import Design
-from eelm_bio._report.comparison import write_comparison
-from eelm_bio._report.page import check_report_path
-from eelm_bio._slots.lookup import check_anndata, column, feature_mask
+from eelm_bio._report.page import Files, check_report
+from eelm_bio._slots.lookup import check_anndata, column, feature_mask, loaded
 from eelm_bio._slots.values import measured_values
 
 
@@ -35,6 +34,7 @@ def compare_imputers(
     max_samples: int | None = 250,
     report: str | os.PathLike[str] | None = None,
     title: str | None = None,
+    files: Files | None = None,
     rng: Seed = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -73,6 +73,9 @@ def compare_imputers(
         Where to write a self-contained HTML page with the verdict, tables and plots.
     title
         A name for the data, shown on that page.
+    files
+        Files for that page to name, by their role, such as ``{"Results": "results.xlsx"}``. It
+        names the table and the sample sheet that :func:`~eelm_bio.io.read` read by itself.
     rng
         Fixes which cells are hidden.
     n_jobs
@@ -94,24 +97,28 @@ def compare_imputers(
         max_samples=max_samples,
         seed=as_seed(rng),
     )
-    if report is not None:
-        check_report_path(report)
+    check_report(report, files)
     batches = None if batch_key is None else column(adata.obs, batch_key, "obs")
     use = feature_mask(adata, mask_var)
     values, value_type = measured_values(
         adata, layer, scale=scale, missing_values=missing_values, features=use
     )
+    values = values if use.all() else values[:, use]
     result = compare(
-        values if use.all() else values[:, use],
+        values,
         value_type,
         settings,
         design=Design.of(batches=batches),
-        sample_names=adata.obs_names,
         feature_names=adata.var_names[use],
         n_jobs=n_jobs,
     )
     if report is not None:
-        write_comparison(result, report, title=title)
+        from eelm_bio._report.comparison import write_comparison
+        from eelm_bio.io._anndata import files_of
+
+        batches = pd.Series(np.nan, adata.obs_names) if batches is None else batches
+        var, files = loaded(adata.var)[use], files_of(adata, files)
+        write_comparison(report, result, values, batches, var, title=title, files=files)
     table = pd.DataFrame(result.table)
     table.attrs = {
         "verdict": " ".join(result.verdict),

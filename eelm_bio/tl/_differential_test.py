@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from eelm_bio._core.differential.question import Question, as_names
 from eelm_bio._core.differential.table import answer
+from eelm_bio._report.page import Files, check_report
 from eelm_bio._report.sample_values import SampleValues
 from eelm_bio._slots import filled
 from eelm_bio._slots.aggregation import (
@@ -54,6 +55,7 @@ def differential_test(
     report: str | os.PathLike[str] | None = None,
     title: str | None = None,
     notes: Sequence[str] = (),
+    files: Files | None = None,
 ) -> pd.DataFrame:
     """Test each feature for differences between groups, along a number, or in any linear model.
 
@@ -120,6 +122,9 @@ def differential_test(
         the normalisation and the noise, so a feature's effect and p-value stay as they are.
     report, title, notes
         The path of a self-contained HTML page to write, its heading, and lines on what was read.
+    files
+        Files for that page to name, by their role, such as ``{"Results": "results.xlsx"}``. It
+        names the table and the sample sheet that :func:`~eelm_bio.io.read` read by itself.
 
     Returns
     -------
@@ -157,10 +162,7 @@ def differential_test(
     True
     """
     check_anndata(adata, "eelmTest() in R")
-    if report is not None:
-        from eelm_bio._report.page import check_report_path
-
-        check_report_path(report)
+    check_report(report, files)
     if key is None:
         key = filled.imputation_key(adata, layer)
     else:
@@ -218,8 +220,10 @@ def differential_test(
     table.attrs["values"] = SampleValues.of(found, values, value_type, samples, loaded(adata.var))
     if report is not None:
         from eelm_bio._report.study import write_study
+        from eelm_bio.io._anndata import files_of
 
-        write_study(report, found, samples, title=title, read=notes)
+        about: dict[str, Any] = {"title": title, "read": notes, "files": files_of(adata, files)}
+        write_study(report, found, values, value_type, samples, loaded(adata.var), **about)
     return table
 
 

@@ -85,7 +85,6 @@ class ComparedData:
     missingness: Missingness | None
     """None if there are no gaps."""
     design: Design
-    sample_names: list[str]
     full_shape: tuple[int, int]
 
     @property
@@ -136,12 +135,11 @@ def compare(
     settings: ComparisonSettings,
     *,
     design: Design,
-    sample_names: Sequence[Any],
     feature_names: Sequence[Any],
     n_jobs: int | None,
 ) -> Comparison:
     """`values` are samples by features in the data's units, with NaN at every gap."""
-    data = _prepared(values, value_type, settings, design, sample_names, feature_names, n_jobs)
+    data = _prepared(values, value_type, settings, design, feature_names, n_jobs)
     if settings.pattern == "auto":
         settings = replace(settings, pattern="data" if data.censored else "random")
     if settings.pattern == "data" and data.missingness is None:
@@ -159,7 +157,6 @@ def _prepared(
     value_type: ValueType,
     settings: ComparisonSettings,
     design: Design,
-    sample_names: Sequence[Any],
     feature_names: Sequence[Any],
     n_jobs: int | None,
 ) -> ComparedData:
@@ -173,19 +170,18 @@ def _prepared(
     inner = _with_values(~np.isnan(values))
     values, rows, columns = values[np.ix_(*inner)], rows[inner[0]], columns[inner[1]]
 
-    design, samples = design.take(rows), [str(sample_names[at]) for at in rows]
+    design = design.take(rows)
     first = impute(
         values,
         Options(seed=settings.seed),
         value_type,
         design=design,
-        sample_names=samples,
         feature_names=[str(feature_names[at]) for at in columns],
         n_jobs=n_jobs,
     )
     with single_threaded_blas():
         model = fit_missingness(scale.forward(values), design) if np.isnan(values).any() else None
-    return ComparedData(values, value_type, first.values, model, design, samples, shape)
+    return ComparedData(values, value_type, first.values, model, design, shape)
 
 
 def _thinned(seen: Bools, settings: ComparisonSettings) -> tuple[Ints, Ints]:

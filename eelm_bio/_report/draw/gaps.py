@@ -9,9 +9,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.values import Z_90, Scale
 
-from .style import FAINT, FILLED, OBSERVED, finish, group_ticks, legend, literal, side_legend
+from .names import Footnotes, key, legend, mark_groups, name_rows
+from .style import FAINT, FILLED, OBSERVED, Dots, finish, inches
 
-_MOST_COLUMNS, _MOST_POINTS, _MOST_NAMES, _BINS = 400, 3000, 30, 12
+_MOST_COLUMNS, _MOST_POINTS, _BINS = 400, 3000, 12
+_LOWEST_NAMED_ROW = 0.11  # Inches.
 _WASH = "#f0f2f4"
 
 
@@ -19,8 +21,11 @@ def value_label(scale: Scale) -> str:
     return "log2 value" if scale.kind == "log" else "value"
 
 
-def pattern(ax: Axes, values: Floats, names: Sequence[str], group_sizes: Sequence[int]) -> None:
-    """The features that have gaps, from low to high. Rows come in groups of the given sizes."""
+def pattern(ax: Axes, values: Floats, codes: Ints | None, names: Sequence[str]) -> list[Dots]:
+    """The features that have gaps, from low to high.
+
+    Rows come gathered by the groups' `codes`. Without those, `names` are the samples' own.
+    """
     gaps = np.isnan(values)
     mean = np.nansum(values, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
     order = np.argsort(np.where(gaps.all(axis=0), -np.inf, mean))
@@ -34,30 +39,35 @@ def pattern(ax: Axes, values: Floats, names: Sequence[str], group_sizes: Sequenc
         vmax=1,
         aspect="auto",
         interpolation="nearest",
-        extent=(0, len(order), len(values), 0),
+        extent=(0, len(order), len(values) - 0.5, -0.5),
     )
-    ends = np.cumsum(group_sizes)
-    if len(names) <= _MOST_NAMES and any(names):
-        ax.set_yticks(ends - np.divide(group_sizes, 2), map(literal, names), fontsize=8)
-    else:
-        ax.set_ylabel("sample")
-    if len(ends) < len(values):
-        ax.hlines(ends[:-1], 0, len(order), color="black", linewidth=0.6)
     finish(
         ax,
         xlabel="features with gaps, from low to high mean" if gaps.any() else "features",
         title=f"{gaps.mean():.1%} of cells are gaps",
     )
+    places = np.arange(len(values), dtype=float)
+    if codes is not None:
+        ax.hlines(np.flatnonzero(np.diff(codes)) + 0.5, 0, len(order), color="black", linewidth=0.6)
+        key(ax, mark_groups(ax, places, codes, names, axis=1))
+    elif inches(ax)[1] / len(values) >= _LOWEST_NAMED_ROW:
+        name_rows(ax, names, notes := Footnotes())
+        notes.write(ax)
+    else:
+        ax.set_ylabel("sample")
+    return [Dots.along(1, places, "samples")]
 
 
-def by_intensity(ax: Axes, values: Floats, unit: str) -> None:
+def by_intensity(ax: Axes, values: Floats, unit: str) -> list[Dots]:
     """Each feature's share of gaps against its mean, and the trend."""
-    values = values[:, ~np.isnan(values).all(axis=0)]
+    measured = np.flatnonzero(~np.isnan(values).all(axis=0))
+    values = values[:, measured]
     mean, share = np.nanmean(values, axis=0), np.isnan(values).mean(axis=0)
     rng = np.random.default_rng(0)
     shown = rng.permutation(len(mean))[:_MOST_POINTS]
     jitter = rng.uniform(-0.3, 0.3, len(shown)) / len(values)
-    points = ax.scatter(mean[shown], share[shown] + jitter, s=5, color=FAINT, alpha=0.35, lw=0)
+    xy = np.c_[mean[shown], share[shown] + jitter]
+    points = ax.scatter(xy[:, 0], xy[:, 1], s=5, color=FAINT, alpha=0.35, lw=0)
     bins = np.array_split(np.argsort(mean), np.clip(len(mean) // 10, 1, _BINS))
     trend = np.array([(mean[members].mean(), share[members].mean()) for members in bins])
     (line,) = ax.plot(*trend.T, color=FILLED, marker="o", markersize=3)
@@ -65,6 +75,7 @@ def by_intensity(ax: Axes, values: Floats, unit: str) -> None:
     ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
     finish(ax, xlabel=f"mean observed {unit}", ylabel="samples with a gap")
+    return [Dots(xy, "features", measured[shown])]
 
 
 def distributions(ax: Axes, completed: Floats, filled: Bools, unit: str) -> None:
@@ -96,9 +107,9 @@ def one_feature(
     predicted = ax.errorbar(
         place[filled], values[filled], Z_90 * sd[filled], fmt="o", ms=4, mfc="white", color=FILLED
     )
-    group_ticks(ax, place, codes, names)
     for code in np.unique(codes)[1::2]:
         own = place[codes == code]
         ax.axvspan(own.min() - 0.8, own.max() + 0.8, color=_WASH, linewidth=0, zorder=0)
-    side_legend(ax, [observed, predicted], ["observed", "filled, with\n90% interval"])
-    finish(ax, ylabel=unit)
+    finish(ax, ylabel=unit, xlim=(-1, place.max() + 1))
+    groups = mark_groups(ax, np.sort(place), np.sort(codes), names)
+    key(ax, [(observed, "observed"), (predicted, "filled, with 90% interval"), *groups])

@@ -1,4 +1,4 @@
-"""Names beside points, placed where they cover neither each other nor many points."""
+"""Names beside points, placed where they cover neither a point nor each other."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,60 +6,66 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from eelm_bio._core.arrays import Floats, Ints
+from eelm_bio._core.arrays import Bools, Floats, Ints
 
-from .style import FAINT, INK, POINTS_PER_INCH, inches, letter_width, literal
+from .names import LINE_HEIGHT, Footnotes, literal, n_lines, width
+from .style import FAINT, INK, POINTS_PER_INCH, inches
 
 _FONT_SIZE = 7.5
-_LINE_HEIGHT = 1.25 * _FONT_SIZE
-_REACHES = (4, 11, 19, 28, 38, 50)  # From the point to its name's edge, in typographic points.
-_POINT, _LINE_POINTS = 2.0, 8  # A point's radius, and how many points stand for a line.
-_ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
-_COST_OF_COVERING, _MOST_POINTS_AVOIDED = 24, 200  # Covering a point is as bad as this reach.
+_WIDEST, _MOST_LINES = 13, 2
+# From a point's edge to its name's, in typographic points. Many long lines would be a tangle.
+_REACHES, _FAR_REACHES, _MOST_FAR = (2, 6, 11, 17, 24, 32, 42), (54, 68, 84, 105, 130), 40
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_LINE_POINTS = 40
 
 
-def label_points(ax: Axes, xy: Floats, chosen: Ints, names: Sequence[str]) -> None:
+def label_points(
+    ax: Axes, xy: Floats, radius: float, chosen: Ints, names: Sequence[str], notes: Footnotes
+) -> None:
     """Name the `chosen` rows of `xy`, the first with priority. One that finds no room is left out.
 
-    The axes' limits must be final.
+    The points have this `radius` in typographic points. The axes' limits must be final.
     """
     size = np.multiply(inches(ax), POINTS_PER_INCH)
     places = ax.transAxes.inverted().transform(ax.transData.transform(xy)) * size
-    directions = np.tile(np.c_[np.cos(_ANGLES), np.sin(_ANGLES)], (len(_REACHES), 1))
-    reaches = np.repeat(_REACHES, len(_ANGLES))
-    taken = [(place, np.full(2, _POINT)) for place in places[chosen]]
+    steps = np.array(_REACHES + _FAR_REACHES * (len(chosen) <= _MOST_FAR))
+    directions = np.tile(np.c_[np.cos(_ANGLES), np.sin(_ANGLES)], (len(steps), 1))
+    reaches = radius + np.repeat(steps, len(_ANGLES))
+    # Maps with a cell for each square point.
+    dots, lines, labels = np.zeros((3, *size.astype(int) + 1), bool)
+    dots[_cells(places[np.isfinite(places).all(axis=1)], dots)] = True
     for at, name in zip(chosen, names, strict=True):
-        half = np.array([len(name) * letter_width(name) * _FONT_SIZE + 2, _LINE_HEIGHT]) / 2
+        text = notes.label(name, _WIDEST, _MOST_LINES)
+        half = np.array([width(text) + 0.2, n_lines(text) * LINE_HEIGHT]) * _FONT_SIZE / 2
         to_edge = 1 / np.abs(directions / half).max(axis=1)
         centres = places[at] + directions * (reaches + to_edge)[:, None]
+        leads = np.linspace(places[at], places[at] + directions * reaches[:, None], _LINE_POINTS)
         free = ((centres > half) & (centres < size - half)).all(axis=1)
-        middles, halves = (np.array(part) for part in zip(*taken, strict=True))
-        free &= (np.abs(centres[:, None] - middles) > half + halves).any(axis=2).all(axis=1)
-        lines = np.linspace(places[at], places[at] + directions * reaches[:, None], _LINE_POINTS)
-        for middle, extent in zip(middles, halves, strict=True):
-            if extent[0] > _POINT:  # A name, which no line may cross.
-                free &= (np.abs(lines - middle) > extent).any(axis=2).all(axis=0)
+        free &= _are_clear(dots, centres, half + radius) & _are_clear(lines | labels, centres, half)
+        free &= ~labels[_cells(leads, labels)].any(axis=0)
         if not free.any():
             continue
-        near = places[(np.abs(places - places[at]) < 2 * half + _REACHES[-1]).all(axis=1)]
-        near = near[:: 1 + len(near) // _MOST_POINTS_AVOIDED]
-        covered = (np.abs(centres[:, None] - near) < half + 1.5).all(axis=2).sum(axis=1)
-        best = np.where(free, reaches + _COST_OF_COVERING * np.sqrt(covered), np.inf).argmin()
-        taken.append((centres[best], half))
-        taken += [(point, np.zeros(2)) for point in lines[2::2, best]]
-        _draw(ax, name, centres[best] / size, lines[[0, -1], best] / size)
+        crossings = (dots | lines)[_cells(leads, dots)].mean(axis=0)
+        best = np.where(free, reaches * (1 + 4 * crossings), np.inf).argmin()
+        (left, right), (low, high) = _cells(centres[best] + [-half, half], labels)
+        labels[left : right + 1, low : high + 1] = lines[_cells(leads[:, best], lines)] = True
+        text = notes.add(name, _WIDEST, _MOST_LINES)
+        _draw(ax, text, centres[best] / size, leads[[0, -1], best] / size)
 
 
-def _draw(ax: Axes, name: str, centre: Floats, line: Floats) -> None:
+def _cells(places: Floats, grid: Bools) -> tuple[Ints, ...]:
+    return tuple(np.moveaxis(np.clip(places, 0, np.subtract(grid.shape, 1)).astype(int), -1, 0))
+
+
+def _are_clear(taken: Bools, centres: Floats, half: Floats) -> Bools:
+    """Whether each box holds no cell that is taken, from a table of sums."""
+    sums = np.pad(taken.cumsum(axis=0, dtype=np.int32).cumsum(axis=1), (1, 0))
+    (x0, y0), (x1, y1) = _cells(centres - half, taken), _cells(centres + half, taken)
+    return sums[x1 + 1, y1 + 1] - sums[x0, y1 + 1] - sums[x1 + 1, y0] + sums[x0, y0] == 0
+
+
+def _draw(ax: Axes, text: str, centre: Floats, line: Floats) -> None:
     placed: dict[str, Any] = {"transform": ax.transAxes, "in_layout": False}
     ax.plot(*line.T, color=FAINT, linewidth=0.5, zorder=1.5, **placed)
-    ax.text(
-        centre[0],
-        centre[1],
-        literal(name),
-        size=_FONT_SIZE,
-        color=INK,
-        ha="center",
-        va="center",
-        **placed,
-    )
+    x, y = centre
+    ax.text(x, y, literal(text), size=_FONT_SIZE, color=INK, ha="center", va="center", **placed)

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 from eelm_bio._core.arrays import Floats
 from eelm_bio._core.compare.methods import label
 
-from ..labels import elided
-from .style import FAINT, FILLED, MARKERS, PALETTE, finish, literal, side_legend
+from .names import WIDEST_ROW_NAME, Footnotes, literal, side_legend
+from .style import FAINT, FILLED, MARKERS, PALETTE, Dots, finish
 
-_LONGEST_NAME = 28
+ERRORS_SIZE = (3.9, 3.1)
 
 
-def error_by_rate(ax: Axes, method: ArrayLike, rate: ArrayLike, nrmse: ArrayLike) -> None:
+def error_by_rate(ax: Axes, method: ArrayLike, rate: ArrayLike, nrmse: ArrayLike) -> list[Dots]:
     """A line through each method's mean error, with bars over the range of its repeats."""
     method, rate, nrmse = np.asarray(method), np.asarray(rate), np.asarray(nrmse)
     colours = cycle(PALETTE)
@@ -44,19 +44,18 @@ def error_by_rate(ax: Axes, method: ArrayLike, rate: ArrayLike, nrmse: ArrayLike
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_locator(NullLocator())
     order = sorted(lines, key=lambda name: -nrmse[method == name].mean())
-    side_legend(
-        ax,
-        [lines[name] for name in order],
-        [elided(label(str(name)), _LONGEST_NAME) for name in order],
-    )
+    side_legend(ax, [lines[name] for name in order], [label(str(name)) for name in order])
     ax.set_xticks(np.unique(rate))
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     finish(ax, xlabel="share of values hidden", ylabel="error (NRMSE)")
+    runs_of = [(name, xy) for name, line in lines.items() for xy in np.array(line.get_xydata())]
+    notes = [f"{label(str(name))}: {y:.3f} at {100 * x:g}%" for name, (x, y) in runs_of]
+    return [Dots(np.array([xy for _, xy in runs_of]), "notes", notes=notes)]
 
 
 def ranking(ax: Axes, names: Sequence[str], ranks: Floats, tied_until: Sequence[int]) -> None:
     """Demšar's diagram of rising `ranks`. A bar joins each place to the last that it ties with."""
-    count = len(ranks)
+    count, notes = len(ranks), Footnotes()
     cliques = [(i, j) for i, j in enumerate(tied_until) if j > max([i, *tied_until[:i]])]
     for row, (first, last) in enumerate(cliques):
         span = [ranks[first] - 0.04, ranks[last] + 0.04]
@@ -68,7 +67,7 @@ def ranking(ax: Axes, names: Sequence[str], ranks: Floats, tied_until: Sequence[
         colour = FILLED if name.lower() in ("eelm", "aslfn") else "#444444"
         ax.plot([rank, rank, end], [0, depth, depth], color=colour, linewidth=1)
         ax.annotate(
-            f"{literal(elided(label(name), _LONGEST_NAME))} ({rank:.1f})",
+            f"{literal(notes.add(label(name), WIDEST_ROW_NAME))} ({rank:.1f})",
             (end, depth),
             (-4 if left else 4, 0),
             textcoords="offset points",
@@ -83,3 +82,4 @@ def ranking(ax: Axes, names: Sequence[str], ranks: Floats, tied_until: Sequence[
     ax.spines[["left", "right", "bottom"]].set_visible(False)
     ax.spines["top"].set_bounds(1, count)
     ax.grid(visible=False)
+    notes.write(ax)

@@ -1,6 +1,6 @@
 """What a differential test found in one contrast."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,23 @@ from matplotlib.ticker import MaxNLocator
 from eelm_bio._core.arrays import Bools, Floats, Ints
 
 from ..contrasts import ContrastResult
-from ..labels import elided, feature_labels
+from .names import Footnotes, axis_label, legend
 from .point_labels import label_points
-from .style import DOWN, FAINT, PALE, UP, finish, legend, literal
+from .style import DOWN, FAINT, PALE, UP, Dots, finish
 
-_LONGEST_NAME = 16
+SIZE = (4.7, 3.1)
+_RADIUS = 2.3
 _CHANGED = "#762a83"  # Neither the colour of up nor that of down.
 
 
 def volcano(
     ax: Axes,
     contrast: ContrastResult,
+    labels: Sequence[str],
     n_labels: int,
-    gene_symbols: str | bool | None,
     chosen: Collection[int] = (),
-) -> None:
-    """With the names of the `chosen` rows, and of the strongest of those that are called."""
+) -> list[Dots]:
+    """With the `labels` of the `chosen` rows, and of the strongest of those that are called."""
     shown = np.flatnonzero(contrast.tested & np.isfinite(contrast.rows["effect"].to_numpy(float)))
     rows, called = contrast.rows.iloc[shown], contrast.called[shown]
     effect, pvalue = (rows[name].to_numpy(float) for name in ("effect", "pvalue"))
@@ -39,21 +40,25 @@ def volcano(
 
     reach, top = 1.15 * np.abs(effect).max(initial=0) or 1, 1.12 * height.max(initial=2)
     left = -reach / 60 if contrast.joint else -reach
-    obstacles = np.c_[effect, height]
+    xy = obstacles = np.c_[effect, height]
     if called.any():
         cut = height[called].min()
         ax.axhline(cut, color=FAINT, linewidth=0.6, linestyle="--", zorder=1)
-        obstacles = np.r_[obstacles, np.linspace((left, cut), (reach, cut))]
+        obstacles = np.r_[obstacles, np.linspace((left, cut), (reach, cut), 100)]
     unit = f"largest {contrast.unit}, either way" if contrast.joint else contrast.unit
-    finish(ax, xlim=(left, reach), ylim=(-top / 60, top), xlabel=literal(unit))
+    if contrast.min_effect:
+        unit += f" (tested for changes{contrast.by_more_than})"
+    finish(ax, xlim=(left, reach), ylim=(-top / 60, top), xlabel=axis_label(ax, unit))
     ax.set_ylabel("\N{MINUS SIGN}log10 p")
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], symmetric=not contrast.joint))
     ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
 
     asked = np.searchsorted(shown, [at for at in chosen if at in shown])
     named = np.array([*dict.fromkeys([*asked, *_strongest(effect, called, n_labels)])], int)
-    names = feature_labels(rows.iloc[named], gene_symbols)
-    label_points(ax, obstacles, named, [elided(name, _LONGEST_NAME) for name in names])
+    notes = Footnotes()
+    label_points(ax, obstacles, _RADIUS, named, [labels[at] for at in shown[named]], notes)
+    notes.write(ax)
+    return [Dots(xy, "features", shown)]
 
 
 def _points(

@@ -51,6 +51,9 @@ class Origin:
     other_sheets: list[str] = field(default_factory=list)
     source: str = ""  # The file's fingerprint.
     level: str = ""  # What the features of a long report are.
+    file: str = ""  # Its name, and those of the sheets, without their folders.
+    sample_sheet: str = ""
+    feature_sheet: str = ""
 
 
 @dataclass(frozen=True)

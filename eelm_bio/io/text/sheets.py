@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xlsxturbo
 
-from eelm_bio._report.labels import elided, texts
+from eelm_bio._report.labels import texts
 
 from .limits import LONGEST_CELL, LONGEST_TITLE, SHEET_COLUMNS, SHEET_ROWS
 
@@ -54,12 +54,19 @@ def write_sheets(path: Path, sheets: Iterable[Sheet]) -> None:
         write()
 
 
+def _elided(text: str, most: int) -> str:
+    """Within a limit of Excel's. The middle goes, since names tend to differ at either end."""
+    if len(text) <= most:
+        return text
+    return text[: most // 2] + "…" + text[len(text) - (most - 1) // 2 :]
+
+
 def _title(name: str, taken: set[str]) -> str:
-    title = stem = elided(_NOT_IN_TITLES.sub("_", name) or "results", LONGEST_TITLE)
+    title = stem = _elided(_NOT_IN_TITLES.sub("_", name) or "results", LONGEST_TITLE)
     count = 1
     while title.casefold() in taken:
         count += 1
-        title = elided(f"{stem} ({count})", LONGEST_TITLE)
+        title = _elided(f"{stem} ({count})", LONGEST_TITLE)
     taken.add(title.casefold())
     return title
 
@@ -108,7 +115,7 @@ def _cells(column: pd.Series) -> np.ndarray:
     if pd.api.types.infer_dtype(cells, skipna=False) != "string":
         cells = np.array(texts(column), object)
     if max(map(len, cells), default=0) > LONGEST_CELL:
-        cells = np.array([elided(text, LONGEST_CELL) for text in cells], object)
+        cells = np.array([_elided(text, LONGEST_CELL) for text in cells], object)
     return np.where(cells == "", np.array(None), cells)
 
 
