@@ -181,6 +181,8 @@ def _shared(
         "classes": list(map(str, model.classes)),
         "n_called": np.bincount(called[~unreliable], minlength=len(model.classes)),
         "n_samples": len(truth),
+        "n_reliable": np.count_nonzero((truth >= 0) & ~unreliable),
+        "n_reliably_right": np.count_nonzero((truth == called) & ~unreliable),
         "n_outliers": int(prediction.outlier.sum()),
         "n_atypical": int(np.count_nonzero(unreliable & ~prediction.outlier)),
         "least_typicality": LEAST_TYPICALITY,

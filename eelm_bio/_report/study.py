@@ -38,7 +38,7 @@ _MOST_SECTIONS = 15  # All pairs of six groups.
 _PVALUE_BINS = 20
 _MOST_SAMPLES_IN_HALF, _MOST_GROUPS_IN_HALF = 40, 5  # More need the page's whole width.
 _MOST_NAMED_POINTS, _MOST_BATCHES = 12, 12
-_HEATMAP_WIDTH = 5.0
+_HEATMAP_WIDTH = 5.4
 _BOX_QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99)
 # The reader lists columns for the analyst to check. The report has its own table of samples.
 _COLUMN_LIST = re.compile(r"(samples|[\w,]* ?(columns|fields)): ")

@@ -4,6 +4,7 @@ Each feature gets a straight line through the run order, within batches and besi
 terms, and an ordinary t-test of its slope. Nothing is corrected.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,11 +12,13 @@ import numpy as np
 from scipy.special import stdtr
 
 from eelm_bio._core.arrays import Bools, Floats, Ints, members_of, row_medians
+from eelm_bio._core.design import indicators, label_codes
 
 from .linear import LinearModel, fit_linear
 from .ranking import qvalues
 
 _FDR = 0.05
+_SLOPE = np.ones(1)  # The order is the first column.
 
 
 @dataclass(frozen=True)
@@ -30,18 +33,19 @@ class Drift:
     ) -> Self | None:
         """None if the order cannot be told from `matrix` and the batches."""
         batches = np.zeros(len(order), int) if batches is None else batches
-        rows = _one_run_each(order, units)
-        if len(rows) < 3:
+        usable = [
+            (rows, model)
+            for rows, model in _models(order, matrix, batches, units)
+            if model.residual_df > 0 and model.can_estimate(_SLOPE)
+        ]
+        if not usable:
             return None
-        order, codes = order[rows], np.unique(batches[rows], return_inverse=True)[1]
-        model = LinearModel.of(np.c_[order, matrix[rows]], codes)
-        if not model.can_estimate(np.ones(1)) or model.residual_df < 1:
-            return None
-        fit = fit_linear(values[rows], model, model.in_basis(np.ones(1))[None])
+        rows, model = min(usable, key=lambda each: np.sum(each[1].estimator(_SLOPE) ** 2))
+        fit = fit_linear(values[rows], model, model.in_basis(_SLOPE)[None])
         slope, information, squares = fit.effects[0], fit.information[0], fit.squares
         known = (information > 0) & (squares > 0)
         t = slope * np.sqrt(information * fit.df / np.where(known, squares, np.nan))
-        span = np.median([np.ptp(order[runs]) for runs in members_of(codes, len(codes))])
+        span = np.median([np.ptp(order[rows[own]]) for own in members_of(batches[rows], len(rows))])
         return cls(slope * span, qvalues(2 * stdtr(fit.df, -np.abs(t))))
 
     @property
@@ -51,6 +55,11 @@ class Drift:
     @property
     def n_tested(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.qvalue)))
+
+    @property
+    def is_common(self) -> bool:
+        """In more features than a test without adjustment would find by chance."""
+        return bool(self.drifts.sum() > _FDR * self.n_tested)
 
     @property
     def median_change(self) -> float:
@@ -68,7 +77,7 @@ def share_explained(order: Floats, matrix: Floats, batches: Ints | None) -> floa
     """The adjusted R² of the run order on the tested terms, within batches. Near 1, the groups
     were run one after another."""
     known = ~np.isnan(order)
-    codes = None if batches is None else np.unique(batches[known], return_inverse=True)[1]
+    codes = None if batches is None else label_codes(batches[known])
     with_terms, without = (
         fit_linear(order[known, None], LinearModel.of(each[known], codes))
         for each in (matrix, np.ones((len(order), 1)))
@@ -78,13 +87,20 @@ def share_explained(order: Floats, matrix: Floats, batches: Ints | None) -> floa
     return float(1 - (with_terms.squares / with_terms.df / (without.squares / without.df))[0])
 
 
-def _one_run_each(order: Floats, units: Ints | None) -> Ints:
-    """Runs of one specimen are no independent evidence. The units take turns in which one counts,
-    so that all of the sequence is seen."""
-    known = np.flatnonzero(~np.isnan(order))
-    if units is None or not len(known):
-        return known
-    known = known[np.argsort(order[known], kind="stable")]
-    runs = members_of(np.unique(units[known], return_inverse=True)[1], len(known))
-    runs = sorted(runs, key=np.min)
-    return known[[np.sort(own)[turn % len(own)] for turn, own in enumerate(runs)]]
+def _models(
+    order: Floats, matrix: Floats, batches: Ints, units: Ints | None
+) -> Iterator[tuple[Ints, LinearModel]]:
+    """The samples and the model for each valid way to find the slope.
+
+    Runs of one specimen are no independent evidence. Either they are compared with each other, or
+    only one counts. The units then take turns in which, so that all of the sequence is seen.
+    """
+    rows = np.argsort(order, kind="stable")[: np.count_nonzero(~np.isnan(order))]
+    if len(rows) < 3:
+        return
+    columns = np.c_[order, matrix]
+    if units is not None:
+        own = label_codes(units[rows])
+        yield rows, LinearModel.of(np.c_[columns[rows], indicators(batches[rows])], own)
+        rows = rows[[runs[turn % len(runs)] for turn, runs in enumerate(members_of(own, len(own)))]]
+    yield rows, LinearModel.of(columns[rows], label_codes(batches[rows]))

@@ -15,7 +15,6 @@ from .names import (
     Footnotes,
     axis_label,
     key,
-    legend,
     literal,
     name_columns,
     name_rows,
@@ -51,6 +50,7 @@ def gammas(
 ) -> list[Dots]:
     palette, lowest = colours(len(names)), -1 if (gamma < 0).any() else 0
     finish(ax, xlim=(lowest, 1), xlabel="gamma (above 0: higher in the class)")
+    ax.locator_params(axis="x", nbins=5)
     ax.axvline(0, color=INK, linewidth=0.8)
     entries = [(Patch(color=palette[code]), names[code]) for code in np.unique(codes)]
     return _feature_bars(ax, features, gamma, by_gaps, [palette[code] for code in codes], entries)
@@ -94,8 +94,8 @@ def accuracy_by_size(ax: Axes, signature: Mapping[str, Any], chance: float) -> l
     ax.set_xscale("log")
     ax.set_xticks(sizes, map(str, sizes))
     ax.minorticks_off()
-    legend(ax, lines, ["signature, 95% interval", "all features", "chance"], loc="lower right")
     finish(ax, ylim=(0, 1.03), xlabel="features in the signature", ylabel="balanced accuracy")
+    key(ax, zip(lines, ["signature, 95% interval", "all features", "chance"], strict=True))
     xy = np.c_[sizes, signature["balanced_accuracy"]]
     notes = [f"{size:,.0f} features: a balanced accuracy of {score:.0%}" for size, score in xy]
     return [Dots(xy, "notes", notes=notes)]
@@ -149,8 +149,9 @@ def calibration(
     counts = [
         f"{share * n:,.0f} of {n:,}" for share, n in zip(curve.observed, curve.n, strict=True)
     ]
-    path = np.linspace(xy[:-1], xy[1:], 40).reshape(-1, 2)
-    label_points(ax, np.r_[xy, path], 3, np.arange(len(xy)), counts, Footnotes())
+    lines = xy, np.array(expected.get_xydata())
+    paths = [np.linspace(line[:-1], line[1:], 40).reshape(-1, 2) for line in lines]
+    label_points(ax, np.vstack([xy, *paths]), 3, np.arange(len(xy)), counts, Footnotes())
     (observed,) = ax.plot(*xy.T, color=OBSERVED, marker="o", markersize=5)
     key(ax, [(observed, "observed"), (expected, "if the probabilities are right")])
     notes = [

@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from eelm_bio._core.arrays import Bools, Floats, Ints
 from eelm_bio._core.values import Z_90, Scale
 
-from .names import Footnotes, key, legend, mark_groups, name_rows
+from .names import Footnotes, key, mark_groups, name_rows
 from .style import FAINT, FILLED, OBSERVED, Dots, finish, inches
 
 _MOST_COLUMNS, _MOST_POINTS, _BINS = 400, 3000, 12
@@ -71,10 +71,10 @@ def by_intensity(ax: Axes, values: Floats, unit: str) -> list[Dots]:
     bins = np.array_split(np.argsort(mean), np.clip(len(mean) // 10, 1, _BINS))
     trend = np.array([(mean[members].mean(), share[members].mean()) for members in bins])
     (line,) = ax.plot(*trend.T, color=FILLED, marker="o", markersize=3)
-    legend(ax, [points, line], ["feature", "trend"], loc="upper right")
     ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
     finish(ax, xlabel=f"mean observed {unit}", ylabel="samples with a gap")
+    key(ax, [(points, "feature"), (line, "trend")])
     return [Dots(xy, "features", measured[shown])]
 
 
@@ -88,8 +88,8 @@ def distributions(ax: Axes, completed: Floats, filled: Bools, unit: str) -> None
         density = np.histogram(values, edges)[0] / max(len(values), 1) / np.diff(edges)
         handles.append(ax.stairs(density, edges, fill=True, color=colour, alpha=0.5))
         labels.append(f"{name} ({len(values):,})")
-    legend(ax, handles, labels)
     finish(ax, xlabel=unit, ylabel="density")
+    key(ax, zip(handles, labels, strict=True))
 
 
 def one_feature(

@@ -17,6 +17,7 @@ _WIDEST, _MOST_LINES = 13, 2
 _REACHES, _FAR_REACHES, _MOST_FAR = (2, 6, 11, 17, 24, 32, 42), (54, 68, 84, 105, 130), 40
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _LINE_POINTS = 40
+_NEAR = 6  # A name this near to another point could be taken for that one's.
 
 
 def label_points(
@@ -46,7 +47,10 @@ def label_points(
         if not free.any():
             continue
         crossings = (dots | lines)[_cells(leads, dots)].mean(axis=0)
-        best = np.where(free, reaches * (1 + 4 * crossings), np.inf).argmin()
+        others = dots.copy()
+        others[_cells(places[at], dots)] = False
+        misleads = ~_are_clear(others, centres, half + radius + _NEAR)
+        best = np.where(free, reaches * (1 + 4 * crossings) + 3 * _NEAR * misleads, np.inf).argmin()
         (left, right), (low, high) = _cells(centres[best] + [-half, half], labels)
         labels[left : right + 1, low : high + 1] = lines[_cells(leads[:, best], lines)] = True
         text = notes.add(name, _WIDEST, _MOST_LINES)

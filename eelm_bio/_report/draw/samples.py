@@ -16,6 +16,7 @@ from .point_labels import label_points
 from .style import INK, PALE, Dots, colours, finish, markers
 
 POOLS = "pooled QC"
+_MOST_BARS_APART = 100
 
 
 def components(ax: Axes, scores: Floats, explained: Floats, numbers: Sequence[int]) -> None:
@@ -127,7 +128,8 @@ def _sample_columns(ax: Axes, places: Floats, codes: Ints, names: Sequence[str])
 
 def _bars(ax: Axes, places: Floats, low: Floats, high: Floats | Ints, paint: Floats) -> None:
     """As one collection, which draws far quicker than `ax.bar`'s patches."""
-    left, right = places - 0.4, places + 0.4
+    half = 0.4 if len(places) <= _MOST_BARS_APART else 0.55  # Thin gaps would flicker.
+    left, right = places - half, places + half
     corners = np.array([[left, low], [left, high], [right, high], [right, low]]).transpose(2, 0, 1)
     ax.add_collection(
         PolyCollection(list(corners), facecolors=paint.tolist(), linewidths=0, zorder=2)

@@ -106,7 +106,8 @@ function featureTable(holder) {
         render: { display: nameCell, filter: (row) => DataTable.util.escapeHtml(names(row).join(" ")), _: (row) => page.labels[row] },
       },
       ...page.columns.map((column) => ({
-        title: column.title, data: "row", type: "number", searchable: false, className: column.format === "level" ? "text" : "",
+        title: column.title, data: "row", type: "number", searchable: false,
+        className: column.format === "level" ? "text" : column.title.includes(" ") ? "" : "whole",
         render: { display: (row) => cellOf(column, row, view()), _: (row) => numberOf(column.parts[0], row, view()) },
       })),
     ],
@@ -202,10 +203,10 @@ function strips(cells, chosen, width) {
         dots(own, chosen, { x: "value", y: across }),
       ],
     });
-    return element("div", { class: "strip" }, swatch(code), named(samples.groups[code] || "All samples"), " ",
+    return element("div", { class: "strip" }, swatch(code), element("b", {}, named(samples.groups[code] || "All samples")), " · ",
       element("span", { class: "soft" }, tally), ...gaps, strip);
   });
-  return [...rows, Plot.plot({ ...frame, height: 40, marginTop: 0, marginBottom: 38, x, marks: [Plot.axisX()] })];
+  return [...rows, Plot.plot({ ...frame, height: 40, marginTop: 0, marginBottom: 38, x, marks: [Plot.axisX({ labelArrow: false })] })];
 }
 
 function scatter(cells, chosen, width, [name, places]) {
@@ -238,15 +239,20 @@ function drawValues(holder, row, chosen) {
   draw(page.layers[0]);
 }
 
+function results(row, columns, views) {
+  const titles = columns.map((column, at) => `--title-${at + 2}: '${column.title}'`).join("; ");
+  return element("div", { class: "scroll" }, element("table", { class: "cards", style: titles },
+    element("thead", {}, element("tr", {}, element("th"), ...columns.map((column) => element("th", {}, column.title)))),
+    element("tbody", {}, ...views.map((name, view) => element("tr", {}, element("th", { scope: "row" }, named(name)),
+      ...columns.map((column) => element("td", {}, cellOf(column, row, view))))))));
+}
+
 function showFeature(row, chosen) {
   const values = element("div");
-  const titles = page.columns.map((column, at) => `--title-${at + 2}: '${column.title}'`).join("; ");
-  const results = element("table", { class: "cards", style: titles },
-    element("thead", {}, element("tr", {}, element("td"), ...page.columns.map((column) => element("th", {}, column.title)))),
-    element("tbody", {}, ...page.views.map((name, view) => element("tr", {}, element("th", { scope: "row" }, named(name)),
-      ...page.columns.map((column) => element("td", {}, cellOf(column, row, view)))))));
+  const byView = page.columns.filter((column) => column.parts[0].length > nFeatures || page.views.length === 1);
+  const others = page.columns.filter((column) => !byView.includes(column));
   open(page.labels[row], ...page.details[row].map((text) => element("div", { class: "note" }, named(text))),
-    values, element("div", { class: "scroll" }, results));
+    values, facts(others.map((column) => [column.title, cellText(column, row, 0)])), results(row, byView, page.views));
   drawValues(values, row, chosen);
 }
 
