@@ -53,7 +53,7 @@ install_system_packages() {
             fail "R is missing. Install it, and the packages in r_wrapper/debian-packages.txt."
         return
     fi
-    read -r -d '' -a wanted < r_wrapper/debian-packages.txt || true
+    read -r -d '' -a wanted < <(cat {r_wrapper,tests}/debian-packages.txt) || true
     # Debian's Python comes without venv, and without the headers that rpy2 compiles against.
     if "$python" -c 'import sys; sys.exit(sys.base_prefix != "/usr")'; then
         wanted+=(python3-venv python3-dev)

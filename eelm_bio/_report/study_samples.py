@@ -143,28 +143,33 @@ class Samples:
         return self.loadings + row_medians(self.values - row_medians(self.values.T))
 
     @cached_property
-    def odd_levels(self) -> Floats:
-        """A sample's level less its group's, or 0 unless that stands out and is more than the
-        features differ among themselves. Normalising removes it, but the sample has little signal
-        left, or too much."""
+    def levels_in_group(self) -> Floats:
         apart = np.zeros(len(self.rows))
         for members in members_of(self.codes, len(apart)):
             peers = self.levels[members] if len(members) > 2 else self.levels
             apart[members] = self.levels[members] - np.nanmedian(peers)
-        profile = row_medians(self.values.T)
-        return np.where(stand_out(apart, float(np.nanstd(profile))), apart, 0)
+        return apart
 
-    @property
+    @cached_property
+    def _gross_level(self) -> float:
+        """Tenfold; or in a unit that is not known, twice the sd among the features."""
+        return np.log2(10) if self.in_log2 else 2 * float(np.nanstd(row_medians(self.values.T)))
+
+    @cached_property
     def flagged(self) -> Bools:
-        return ~self.qc.passes | (self.resembles >= 0) | (self.odd_levels != 0)
+        """Normalising removes a level, but a sample that is grossly off has little signal left."""
+        gross = stand_out(self.levels_in_group, self._gross_level)
+        return ~self.qc.passes | (self.resembles >= 0) | gross
 
     def reasons(self, at: int) -> list[str]:
+        if not self.flagged[at]:
+            return []
         qc, reasons = self.qc, []
         peers = "its group" if any(self.groups) else "the other samples"
         if qc.flat[at] or qc.empty[at]:
             return ["has about the same value in every feature"]
-        if self.odd_levels[at]:
-            reasons.append(self._level_in_words(self.odd_levels[at], peers))
+        if stand_out(self.levels_in_group, self._gross_level / 3)[at]:  # It may be the cause.
+            reasons.append(self._level_in_words(self.levels_in_group[at], peers))
         if qc.blank[at]:
             reasons.append(
                 f"has {qc.n_measured[at]:,} values where {qc.usual_measured[at]:,.0f} are usual"

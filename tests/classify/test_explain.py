@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 from reference import aslfn as plain
 from reference.aslfn import study, with_gaps
+from reference.pages import Page
 
 import eelm_bio as eb
 from eelm_bio.cli import main
@@ -86,4 +87,4 @@ def test_in_the_shell_and_on_the_page(tmp_path, monkeypatch):
     assert reasons[:20].str.startswith("<i>7 not detected (+").all()
     assert reasons[20:].str.startswith("<i>7 detected (+").all()
     assert_adds_up(ad.read_h5ad("out.h5ad"))
-    assert "&lt;i&gt;7 not detected" in (tmp_path / "page.html").read_text()
+    assert "<i>7 not detected" in Page(tmp_path / "page.html").text

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from matplotlib import pyplot as plt
 from reference.aslfn import study, with_gaps
+from reference.pages import Page
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
@@ -130,8 +131,8 @@ def test_without_a_positive_class_each_has_its_figures_under_its_name(model, new
     recall = reference.recall_score(new.obs["label"], new.obs["aslfn"], average=None)
     assert found["per_class"]["classes"].tolist() == ["A", "B"]
     assert found["per_class"]["sensitivity"] == pytest.approx(recall)
-    page = (tmp_path / "page.html").read_text()
-    assert f"recognised {round(70 * recall[0])} of 70 samples that are <b>A</b>" in page
+    page = Page(tmp_path / "page.html").text
+    assert f"recognised {round(70 * recall[0])} of 70 samples that are A," in page
     assert "Sensitivity (" not in page
 
 
@@ -160,9 +161,9 @@ def test_controls_alone_give_a_specificity(model, new, tmp_path):
     found = scores(controls, model, positive="B", report=tmp_path / "page.html")
     assert found["specificity"] == np.mean(controls.obs["aslfn"] == "A")
     assert np.isnan([found["sensitivity"], found["auc"], found["calibration_error"]]).all()
-    page = (tmp_path / "page.html").read_text()
+    page = Page(tmp_path / "page.html").text
     assert "are of one class" in page
-    assert not re.search(r"\bnan\b", re.sub(r'src="[^"]*"', "", page))
+    assert not re.search(r"\bnan\b", page)
 
 
 def test_each_batch_is_left_out():
@@ -213,7 +214,8 @@ def test_the_plots_show_the_new_samples(model, new, tmp_path):
     assert counts == found["confusion"].ravel().tolist()
     label = eb.pl.roc(new, show=False).get_legend().get_texts()[0].get_text()
     assert label == f"A (AUC {found['auc']:.2f})"
-    assert sum(int(text.get_text()[2:]) for text in eb.pl.calibration(new, show=False).texts) == 100
+    counts = [text.get_text().split(" of ") for text in eb.pl.calibration(new, show=False).texts]
+    assert sum(int(size) for _, size in counts) == 100
     ax = eb.pl.top_features(new, group="B", n_features=1, show=False)
     values = new[:, ax.get_yticklabels()[0].get_text().replace("GENE", "gene")].X[:, 0]
     gamma = 2 * reference.roc_auc_score(new.obs["label"] == "B", values) - 1

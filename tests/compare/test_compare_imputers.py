@@ -205,8 +205,9 @@ def test_the_report_leads_with_the_verdict_and_keeps_names_as_text(adata, truth,
     assert page.text.startswith(table.attrs["verdict"])
     assert table.attrs["verdict"].startswith(f"{names[2]} did better than EELM")
     assert all(name in page.text for name in names)
-    assert not page.tags & {"script", "iframe", "u", "link"}
-    assert [address[:14] for address in page.addresses] == ["data:image/png"] * 3
+    assert not page.has_foreign_markup
+    assert page.is_self_contained
+    assert page.tags.count("svg") == 3
     assert f"{table.groupby('method')['nrmse'].mean()['eelm']:.3f}" in page.text
     assert list(tmp_path.iterdir()) == [path]
 
@@ -220,7 +221,7 @@ def test_the_report_on_complete_data_says_what_was_left_out(truth, tmp_path):
 
 def test_the_core_imports_no_container_library():
     code = (
-        "import sys, eelm_bio._core.compare, eelm_bio._report.comparison;"
+        "import sys, eelm_bio._core.compare, eelm_bio._report.page;"
         "sys.exit(bool({'anndata', 'pandas', 'matplotlib'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

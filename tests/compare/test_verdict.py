@@ -23,6 +23,12 @@ def standings(**errors):
         ({"eelm": 0.5, "bpca": 0.4, "knn": 0.45}, "BPCA did better than EELM", "3rd of 3"),
         ({"eelm": 0.5, "bpca": 0.495}, "BPCA and EELM did equally well", "within noise"),
         ({"eelm": 0.495, "bpca": 0.5}, "EELM and BPCA did equally well", "within noise"),
+        (
+            {"eelm": 0.495, "bpca": 0.5, "svd": 0.502},
+            "EELM, BPCA and SVDimpute did equally",
+            "1.4%",
+        ),
+        ({"eelm": 0.6, "bpca": 0.5, "svd": 0.502}, "BPCA and SVDimpute did better than", "16.7%"),
         ({"knn": 0.5, "mine": 0.25}, "mine did best", "50.0% less"),
         ({"eelm": 0.98, "mean": 1.0}, "EELM did best", "No method did much better"),
         ({"eelm": 0.4, "knn": 0.5, "mean": 0.8}, "EELM did best", "50% less error than feature"),

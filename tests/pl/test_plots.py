@@ -150,11 +150,15 @@ def test_confusion_matrix_and_roc_agree_with_scikit_learn(adata):
     assert texts(drawn(eb.pl.roc, adata).get_legend().texts)[0] == f"{AWKWARD} (AUC {auc:.2f})"
 
 
-def test_calibration_weighs_the_classes_as_the_probabilities_do(adata):
+def test_calibration_shows_counts_beside_what_the_classes_shares_imply(adata):
     lopsided = adata[(adata.obs["label"] == "basal") | (np.arange(30) < 3)].copy()
     lopsided.obsm["aslfn_proba"] = np.tile([0.1, 0.7, 0.2], (lopsided.n_obs, 1))
-    points = drawn(eb.pl.calibration, lopsided).lines[-1].get_xydata()
-    np.testing.assert_allclose(points, [[0.1, 1 / 3], [0.2, 1 / 3], [0.7, 1 / 3]])
+    ax = drawn(eb.pl.calibration, lopsided)
+    observed = [[0.1, 1 / 12], [0.2, 1 / 12], [0.7, 10 / 12]]
+    np.testing.assert_allclose(ax.lines[-1].get_xydata(), observed)
+    assert texts(ax.texts) == ["1 of 12", "1 of 12", "10 of 12"]
+    # Basal samples are ten times as common here as the equal priors assume.
+    np.testing.assert_allclose(ax.lines[0].get_ydata()[1:-1], np.array([0.1, 0.2, 7]) / 7.3)
 
 
 def test_shows_by_default_and_not_on_given_axes(adata, monkeypatch):

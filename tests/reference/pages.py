@@ -45,4 +45,6 @@ class Page(HTMLParser):
     def has_foreign_markup(self):
         """Our own scripts are the data, perhaps the classes, three libraries and explore.js."""
         ours = 5 + ("classes" in self.ids)
-        return self.tags.count("script") != ours or bool({"u", "link", "img"} & set(self.tags))
+        return self.tags.count("script") != ours or bool(
+            {"u", "link", "img", "iframe"} & set(self.tags)
+        )

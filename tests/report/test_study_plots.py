@@ -55,7 +55,7 @@ def test_volcano_shows_each_tested_feature_and_names_the_hits(table):
         expected = np.c_[rows["effect"], -np.log10(rows["pvalue"])].tolist()
         np.testing.assert_allclose(sorted(points[marker]), sorted(expected))
     assert set(texts(ax.texts)) == {*own["Gene names"][own["qvalue"] < 0.05], "GENE20"}
-    assert "P0" in texts(drawn(eb.pl.volcano, own, gene_symbols=False).texts)
+    assert "P0;Q0" in texts(drawn(eb.pl.volcano, own, gene_symbols=False).texts)
 
 
 def test_volcano_has_a_panel_for_each_contrast_and_names_keep_apart(table):
@@ -82,7 +82,7 @@ def test_pca_is_scanpys_on_the_filled_features(filled):
     np.testing.assert_allclose(np.abs(found), np.abs(expected), atol=1e-6)
     assert texts(ax.get_legend().texts) == ["low", "mid", "high"]
     assert ax.collections[1].get_facecolor().tolist() == [[0, 1, 0, 1]]
-    assert "low_1" in texts(ax.texts)
+    assert filled.obs_names[0] in [text.replace("\n", "") for text in texts(ax.texts)]
     assert not overlap(ax.texts)
 
 
@@ -100,7 +100,7 @@ def test_heatmap_marks_fills_and_gaps(filled):
     np.testing.assert_allclose(image.filled(np.nan).T, zscore(logs, ddof=1, nan_policy="omit"))
     assert ax.lines[0].get_xydata().tolist() == [[at, 0] for at in range(4)]
     assert texts(ax.get_yticklabels()) == ["GENE1", "GENE0", "GENE299"]
-    assert texts(ax.get_xticklabels())[:2] == ["low_4", "low_3"]
+    assert texts(ax.get_xticklabels())[:2] == list(filled.obs_names[[3, 2]])
     assert texts(ax.get_legend().texts)[-2:] == ["filled", "not measured"]
 
 

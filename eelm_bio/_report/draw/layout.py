@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 
 import numpy as np
 from matplotlib import font_manager
@@ -51,12 +52,23 @@ def add_fallback_fonts(ax: Axes) -> None:
             continue
         own = font_manager.findfont(text.get_fontproperties())
         lacking, families = _lacking(own, set(text.get_text()) - {"\n"}), text.get_fontfamily()
-        for entry in font_manager.fontManager.ttflist:
-            # That font has a box for every letter.
-            if lacking and entry.style == "normal" and not entry.name.startswith("Last Resort"):
-                rest = _lacking(entry.fname, lacking)
-                lacking, families = rest, [*families, *[entry.name] * (rest != lacking)]
+        for entry in _installed_fonts() if lacking else ():
+            rest = _lacking(entry.fname, lacking)
+            lacking, families = rest, [*families, *[entry.name] * (rest != lacking)]
+            if not lacking:
+                break
         text.set_fontfamily(families)
+
+
+@cache
+def _installed_fonts() -> list[font_manager.FontEntry]:
+    """Matplotlib itself knows only those that were there when it first ran."""
+    manager, paths = font_manager.fontManager, set(font_manager.findSystemFonts())
+    for path in sorted(paths - {entry.fname for entry in manager.ttflist}):
+        with suppress(OSError, RuntimeError):  # It cannot read every kind, such as colour emoji.
+            manager.addfont(path)
+    upright = (each for each in manager.ttflist if each.fname in paths and each.style == "normal")
+    return sorted(upright, key=lambda each: ("Sans" not in each.name, each.name, each.fname))
 
 
 def _lacking(path: str, letters: set[str]) -> set[str]:

@@ -9,6 +9,7 @@ const GAP = 2 ** 16 - 1;
 const REACH = 14; // Pixels within which a dot counts as pointed at.
 const ROWS_PER_PAGE = 10;
 const MOST_UNPAGED = 40;
+const MOST_EXACT = 5;
 const NO_NUMBER = "–";
 
 function unpacked(packed) {
@@ -68,8 +69,11 @@ function cellOf(column, row, view) {
 const missingLast = (sign) => (a, b) => Number.isNaN(a) - Number.isNaN(b) || sign * ((a > b) - (a < b));
 DataTable.type("number", { order: { pre: parseFloat, asc: missingLast(1), desc: missingLast(-1) } });
 
-function searchable(table, noun, options) {
-  return new DataTable(table, {
+// `exactly` gives links to the rows of a name in lower case, which would else be lost among the
+// many that contain it, as CD4 is among CD40 and CD44.
+function searchable(table, noun, exactly, options) {
+  const exact = element("div", { class: "exact" });
+  const searched = new DataTable(table, {
     order: [],
     autoWidth: false,
     pageLength: ROWS_PER_PAGE,
@@ -82,7 +86,12 @@ function searchable(table, noun, options) {
       zeroRecords: `None of the ${noun} on this page matches.`,
     },
     ...options,
-    layout: { topStart: "search", topEnd: null, bottomEnd: { paging: { buttons: 5, firstLast: false } }, ...options.layout },
+    layout: { topStart: "search", topEnd: exact, bottomEnd: { paging: { buttons: 5, firstLast: false } }, ...options.layout },
+  });
+  return searched.on("search", () => {
+    const wanted = searched.search().trim().toLowerCase();
+    const links = wanted ? exactly(wanted).slice(0, MOST_EXACT) : [];
+    exact.replaceChildren(...links.flatMap((link, at) => [at ? " · " : "Of just this name: ", link]));
   });
 }
 
@@ -96,7 +105,9 @@ function featureTable(holder) {
   const kept = page.columns.map((column, at) => (column.on_phones ? ` keep-${at + 2}` : "")).join("");
   const table = holder.appendChild(element("table", { class: `brief${kept}` }));
   const heading = element("div", { class: "shown-view" });
-  const features = searchable(table, "features", {
+  const exactly = (wanted) => d3.range(nFeatures)
+    .filter((row) => names(row).some((name) => name.toLowerCase() === wanted)).map((row) => featureLink(row));
+  const features = searchable(table, "features", exactly, {
     data: byRank(),
     layout: page.views.length > 1 ? { top2Start: chooser, top1Start: heading } : { top1Start: heading },
     columns: [
@@ -130,7 +141,9 @@ function sampleTable(table) {
   const rows = [...table.tBodies[0].rows], paging = rows.length > MOST_UNPAGED;
   const titles = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
   const columns = [...rows[0].cells].map((cell) => ({ type: "order" in cell.dataset ? "number" : "html" }));
-  const listed = searchable(table, "samples", { columns, paging, info: paging });
+  const links = rows.map((row) => row.querySelector("[data-sample]"));
+  const exactly = (wanted) => links.filter((link) => link.textContent.toLowerCase() === wanted).map((link) => link.cloneNode(true));
+  const listed = searchable(table, "samples", exactly, { columns, paging, info: paging });
   // Paper gets every row, whatever was searched for.
   let onScreen;
   addEventListener("beforeprint", () => {
@@ -140,7 +153,7 @@ function sampleTable(table) {
   addEventListener("afterprint", () => {
     listed.search(onScreen.search).page.len(paging ? ROWS_PER_PAGE : -1).draw().page(onScreen.page).draw("page");
   });
-  return { titles, rows: new Map(rows.map((row) => [Number(row.querySelector("[data-sample]").dataset.sample), row])) };
+  return { titles, rows: new Map(rows.map((row, at) => [Number(links[at].dataset.sample), row])) };
 }
 
 // One feature, or one sample
