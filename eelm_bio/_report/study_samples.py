@@ -114,8 +114,7 @@ class Samples:
 
     @cached_property
     def qc(self) -> SampleQC:
-        """Batches can hide an outlier, so the samples are judged again without them. Not so in a
-        batch that has a failed sample, whose fault the others would share."""
+        """Batches can hide an outlier, so the samples are judged again without them."""
         raw, design = self.raw_qc, self.design
         if self.adjusted is None:
             return raw
@@ -123,7 +122,16 @@ class Samples:
         values = self.adjusted.with_full_noise[:, some]
         again = judge_samples(values, groups=design.groups, units=design.replicates)
         batches = np.arange(len(values)) if design.batches is None else design.batches
-        counts = ~np.isnan(again.distance_ratio) & ~np.isin(batches, batches[~raw.passes])
+        # A sample is far for a good reason if most of its group are in one other batch.
+        cells, sizes = crossed(self.codes, batches), np.bincount(self.codes)[self.codes]
+        in_main_batch = 2 * np.bincount(cells)[cells] > sizes
+        strays = ~in_main_batch & np.isin(self.codes, self.codes[in_main_batch])
+        failed = ~raw.passes & ~(raw.outlying & strays & ~again.outlying)
+        # A sample's fault goes into its batch's mean, and the rest of that batch would share it.
+        counts = ~np.isnan(again.distance_ratio) & ~np.isin(batches, batches[failed])
+        for members in members_of(batches, len(batches)):
+            if len(members) == 2 and again.outlying[members].any():
+                counts[members[np.argmin(raw.distance_ratio[members])]] = False
         return replace(
             raw,
             outlying=np.where(counts, again.outlying, raw.outlying),
@@ -144,16 +152,17 @@ class Samples:
 
     @cached_property
     def levels_in_group(self) -> Floats:
-        apart = np.zeros(len(self.rows))
-        for members in members_of(self.codes, len(apart)):
-            peers = self.levels[members] if len(members) > 2 else self.levels
-            apart[members] = self.levels[members] - np.nanmedian(peers)
+        """Less those of the sample's batch and group, where these are large enough to have one."""
+        apart = self.levels - np.nanmedian(self.levels)
+        for codes in (self.design.batches, self.codes):
+            for members in members_of(codes, len(apart)):
+                apart[members] -= np.nanmedian(apart[members]) * (len(members) > 2)
         return apart
 
     @cached_property
     def _gross_level(self) -> float:
-        """Tenfold; or in a unit that is not known, twice the sd among the features."""
-        return np.log2(10) if self.in_log2 else 2 * float(np.nanstd(row_medians(self.values.T)))
+        """Tenfold; or in a unit that is not known, twice the sd of a sample's values."""
+        return np.log2(10) if self.in_log2 else 2 * float(np.median(np.nanstd(self.values, axis=1)))
 
     @cached_property
     def flagged(self) -> Bools:
