@@ -4,7 +4,7 @@ Widths are in ems, which are multiples of the font's size.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -25,7 +25,8 @@ NAME_SIZE = 8
 LINE_HEIGHT = 1.25
 WIDEST_ROW_NAME = 24
 _TITLE_SIZE = 10.5
-_PIECE = re.compile(r"[^\s_;,/\\|-]*[\s_;,/\\|-]*")  # A line may end after any of these.
+_WORD, _SYLLABLE = re.compile(r"\S*\s*"), re.compile(r"[^\s_;,/\\|-]*[\s_;,/\\|-]*")
+_BREAKS = (_WORD, _SYLLABLE, re.compile("."))  # The next serves only for what is still too long.
 _WIDEST_SIDE_NAME, _WIDEST_GROUP_ROW, _MOST_IN_LEGEND_COLUMN = 16, 8, 15
 _KEY_HANDLE, _NARROWEST_KEY = 3, 26
 _MOST_GROUPS_IN_KEY = 60
@@ -54,13 +55,20 @@ def width(text: str) -> float:
 def wrapped(name: str, room: float) -> str:
     """With line breaks, at the end of a word where there is one."""
     lines, used = [""], 0.0
-    for piece in _PIECE.findall(name.replace("\n", " ")):
-        for part in piece if width(piece.rstrip()) > room else [piece]:
-            if used and used + width(part.rstrip()) > room:
-                lines, used = [*lines, ""], 0.0
-            lines[-1] += part
-            used += width(part)
+    for piece in _pieces(name.replace("\n", " "), room, _BREAKS):
+        if used and used + width(piece.rstrip()) > room:
+            lines, used = [*lines, ""], 0.0
+        lines[-1] += piece
+        used += width(piece)
     return "\n".join(line.rstrip() for line in lines)
+
+
+def _pieces(text: str, room: float, breaks: Sequence[re.Pattern[str]]) -> Iterator[str]:
+    if width(text.rstrip()) <= room or not breaks:
+        yield text
+    else:
+        for piece in breaks[0].findall(text):
+            yield from _pieces(piece, room, breaks[1:])
 
 
 def n_lines(text: str) -> int:
@@ -180,7 +188,9 @@ def name_columns(ax: Axes, middles: Floats, names: Sequence[str], size: float = 
     """Names under the x axis, if each fits there on three lines without breaking a word."""
     rooms = _rooms(ax, middles, 0) / size - 0.6
     pairs = list(zip(names, rooms, strict=True))
-    if any(width(piece.rstrip()) > room for name, room in pairs for piece in _PIECE.findall(name)):
+    if any(
+        width(piece.rstrip()) > room for name, room in pairs for piece in _SYLLABLE.findall(name)
+    ):
         return False
     labels = [wrapped(name, room) for name, room in pairs]
     if fits := max(map(n_lines, labels)) <= 3:
