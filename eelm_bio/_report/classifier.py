@@ -22,6 +22,7 @@ from .draw import classes as draw
 from .draw.gaps import value_label
 from .draw.style import FAINT, colours
 from .explorer import MOST_SAMPLES, Column, Explorer, SampleAxis, gap_columns
+from .labels import texts
 from .page import Files, write_page
 from .picture import HALF, Picture, picture
 
@@ -38,7 +39,8 @@ class Classified:
     values: Floats
     """Samples by features, in the data's own units."""
     value_type: ValueType
-    names: pd.Index
+    labels: pd.Series
+    """The true classes as they were given, if any, by the samples' names."""
     var: pd.DataFrame
     title: str | None
     files: Files
@@ -55,7 +57,7 @@ class Classified:
         scale, paint = self.value_type.working, [*colours(len(groups) - 1), FAINT]
         with np.errstate(all="ignore"):
             values = scale.in_log2(self.value_type.with_gaps(self.values))
-        samples = SampleAxis([*map(str, self.names)], codes % len(groups), groups, paint)
+        samples = SampleAxis([*map(str, self.labels.index)], codes % len(groups), groups, paint)
         columns = [*columns, *gap_columns(values)]
         return Explorer(
             self.var, strength, views, columns, samples, {"": values}, value_label(scale)
@@ -153,11 +155,13 @@ def _shared(
     wrong = (truth >= 0) & (called != truth)
     unreliable = are_unreliable(prediction.typicality, prediction.outlier)
     order = np.lexsort((~wrong, truth >= 0, ~prediction.unstable, ~unreliable))
-    reasons = why.reasons(explorer.labels)
+    reasons, labels = why.reasons(explorer.labels), np.array(texts(data.labels))
+    foreign = (truth < 0) & (labels != "") & ~np.isin(labels, model.classes.astype(str))
     samples = [
         {
             "at": int(at),
             "truth": truth[at],
+            "label": labels[at] if foreign[at] else "",
             "called": called[at],
             "confidence": prediction.proba[at].max(),
             "wrong": wrong[at],
@@ -181,6 +185,9 @@ def _shared(
         "classes": list(map(str, model.classes)),
         "n_called": np.bincount(called[~unreliable], minlength=len(model.classes)),
         "n_samples": len(truth),
+        "foreign": [*dict.fromkeys(labels[foreign])],
+        "n_foreign": np.count_nonzero(foreign),
+        "n_foreign_called": np.count_nonzero(foreign & ~unreliable),
         "n_reliable": np.count_nonzero((truth >= 0) & ~unreliable),
         "n_reliably_right": np.count_nonzero((truth == called) & ~unreliable),
         "n_outliers": int(prediction.outlier.sum()),

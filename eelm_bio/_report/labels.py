@@ -26,7 +26,7 @@ _DESCRIPTION_COLUMNS = (
 )
 _HEADER_SYMBOL = re.compile(r" GN=([^\s;]+)")
 _HEADER_NAME = re.compile(r"(?:^|;)>?(?:(?:sp|tr)\|\S+ )?([^;]+?) OS=")
-_NO_GROUP = "no value"
+_NO_GROUP, _NO_NAME = "no value", "(no name)"
 _MOST_COMBINATIONS = 12
 
 
@@ -76,7 +76,9 @@ def feature_labels(var: pd.DataFrame, gene_symbols: str | bool | None = None) ->
     pairs = list(zip(feature_symbols(var, gene_symbols), map(str, var.index), strict=True))
     counts = Counter(symbol for symbol, _ in set(pairs))
     return [
-        f"{symbol} ({name})" if counts[symbol] > 1 and symbol not in ("", name) else symbol or name
+        f"{symbol} ({name})"
+        if counts[symbol] > 1 and symbol not in ("", name)
+        else symbol or name or _NO_NAME
         for symbol, name in pairs
     ]
 

@@ -19,12 +19,13 @@ from eelm_bio._core.values import ValueType
 from .labels import texts
 from .study_samples import Samples, variation
 
-_WORD = r"(?:p?qc|pool(?:ed)?|quality[\W_]?control)"
-_POOL_NAME = re.compile(rf"(?i)^(?!.*blank).*(?<![a-z]){_WORD}+(?![a-z])")
+_WORD = r"(?:[a-z]{0,2}qc|pool(?:ed)?|quality[\W_]?control)"
+# Blanks, failed runs, dilution series and the runs that condition a column are no repeats.
+_POOL_NAME = re.compile(rf"(?i)^(?!.*(?:blank|fail|dil|cond)).*(?<![a-z]){_WORD}+(?![a-z])")
 _POOL_LABEL = re.compile(rf"(?i)^(?:{_WORD}[\W_\d]*)+(?:samples?)?$")
+_RUN, _PLACE = "(run|inj|acq|analy|measure)", "(order|seq|number|index)"
 _ORDER_TITLE = re.compile(
-    r"(sample)?(run|inj|injection|acq|acquisition|analytical|analysis|measurement|ms)?"
-    r"(order|sequence)|(run|inj|injection)(number|no|nr|index)?"
+    rf".*({_RUN}.*{_PLACE}|{_PLACE}of{_RUN}).*|(sample|ms)?(order|sequence)|(run|injection)(no|nr)?"
 )
 _FEWEST_PLACES = 5  # Fewer are replicates or days, and no order.
 GOOD_CV = 0.3  # The usual limit for a feature in untargeted metabolomics (Dunn and others 2011).
@@ -88,6 +89,9 @@ def _are_pools(sheet: pd.DataFrame, used: Bools, groupby: str | None) -> Bools:
         found = np.array([pattern.match(text) is not None for text in texts(cells)])
         if not found[used].any() or (name == groupby and not found[used].all()):
             pools |= found
+    if groupby is not None:  # A patient who was left out is none, whatever the reason is called.
+        labels = np.array(texts(sheet[groupby]))
+        pools &= ~np.isin(labels, labels[used & ~pools])
     return pools
 
 
@@ -104,15 +108,20 @@ class RunOrder:
 
     @classmethod
     def of(cls, sheet: pd.DataFrame, samples: Samples, pools: Pools) -> Self | None:
-        """None unless a numeric column is called as a run order is."""
-        for name, cells in sheet.items():
-            title = re.sub(r"[\W_]", "", str(name).lower())
-            if _ORDER_TITLE.fullmatch(title) and name != samples.slope:
-                places = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float)
-                places = np.where(np.isfinite(places), places, np.nan)
-                if pd.Series(places[samples.rows]).nunique() >= _FEWEST_PLACES:
-                    return cls._measured(str(name), places, samples, pools)
-        return None
+        """Of the numeric columns that are called as a run order is, the finest; or None."""
+        orders = {
+            str(name): pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float)
+            for name, cells in sheet.items()
+            if _ORDER_TITLE.fullmatch(re.sub(r"[\W_]", "", str(name).lower()))
+            and name != samples.slope
+        }
+        orders = {name: np.where(np.isfinite(each), each, np.nan) for name, each in orders.items()}
+        counts = {name: pd.Series(each[samples.rows]).nunique() for name, each in orders.items()}
+        if max(counts.values(), default=0) < _FEWEST_PLACES:
+            return None
+        # Beside "run order", a column called "run" may only number the samples.
+        column = max(counts, key=lambda name: (counts[name], len(name)))
+        return cls._measured(column, orders[column], samples, pools)
 
     @classmethod
     def _measured(cls, column: str, places: Floats, samples: Samples, pools: Pools) -> Self:

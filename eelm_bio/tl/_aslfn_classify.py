@@ -20,7 +20,7 @@ from eelm_bio._slots.classification import (
     write_features,
     write_prediction,
 )
-from eelm_bio._slots.lookup import check_anndata, check_key, copied, loaded
+from eelm_bio._slots.lookup import check_anndata, check_key, column, copied, loaded
 from eelm_bio._slots.values import remember
 
 
@@ -210,7 +210,8 @@ def aslfn_classify(
         from eelm_bio._report.classifier import Classified, write_training
         from eelm_bio.io._anndata import files_of
 
-        shown = source.values(), value_type, source.sample_names, loaded(source.data.var)
+        labels = source.of_used(column(adata.obs, label_key, "obs"))
+        shown = source.values(), value_type, labels, loaded(source.data.var)
         write_training(report, Classified(*shown, title, files_of(adata, files)), result, label_key)
 
     adata, key, ordered = copied(adata) if copy else adata, key_added, result.report["ordered"]

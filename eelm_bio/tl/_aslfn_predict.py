@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from eelm_bio._core.classify import ClassifierModel
@@ -134,6 +135,7 @@ def aslfn_predict(
     source = Source.of(adata, layer, use_rep, mask_obs)
     names, var = source.sample_names, source.data.var
     units = Design.of(replicates=source.labels(groups, "groups")).replicates
+    labels = pd.Series(np.nan, names)
     if label_key is not None:
         labels = source.of_used(column(adata.obs, label_key, "obs"))
         truth = known_classes(labels, fitted.classes, label_key)
@@ -168,7 +170,7 @@ def aslfn_predict(
 
         saved = {"Model": model} if isinstance(model, str | os.PathLike) else {}
         files = {**files_of(adata, files), **saved}
-        data = Classified(x, value_type, names, loaded(var), title, files)
+        data = Classified(x, value_type, labels, loaded(var), title, files)
         write_predictions(report, data, fitted, prediction, notes, truth)
     named = {"label_key": label_key, "layer": layer, "groups": groups}
     named |= {"use_rep": source.rep, "mask_obs": mask_obs}

@@ -88,3 +88,15 @@ def test_in_the_shell_and_on_the_page(tmp_path, monkeypatch):
     assert reasons[20:].str.startswith("<i>7 detected (+").all()
     assert_adds_up(ad.read_h5ad("out.h5ad"))
     assert "<i>7 not detected" in Page(tmp_path / "page.html").text
+
+
+def test_the_page_names_a_class_that_the_model_lacks(model, tmp_path):
+    new = study(effect=3, seed=1)
+    new.obs["label"] = ["Burkitt"] * 3 + new.obs["label"].tolist()[3:]
+    with pytest.warns(UserWarning, match="not scored"):
+        eb.tl.aslfn_predict(new, model, label_key="label", report=tmp_path / "page.html")
+    page, called = Page(tmp_path / "page.html"), (new.obs["aslfn_typicality"][:3] >= 0.05).sum()
+    assert (
+        f"(Burkitt): 3 of {new.n_obs} samples, which no score here counts. {called} of" in page.text
+    )
+    assert sum(row[1].startswith("Burkitt") for row in page.rows) == 3

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import false_discovery_control, linregress
+from scipy.stats import false_discovery_control, linregress, t
 
 from eelm_bio._core.design import Contrast, Design, indicators
 from eelm_bio._core.differential.adjusted import Adjusted, sds_within
@@ -33,6 +33,13 @@ def test_adjusted_values_are_the_groups_effects_and_the_residuals():
     assert found.median_sd(np.ones(24, bool)) == pytest.approx(np.median(sds), rel=1e-3)
 
 
+def test_half_of_a_pair_has_no_adjusted_value():
+    x, groups = np.array([[1.0], [2], [3], [5], [9], [np.nan]]), np.array([0, 1] * 3)
+    design = Design(np.arange(6) // 2, groups, None, indicators(groups))
+    found = Adjusted.of(x, design, [Contrast("", np.array([-1, 1.0]))]).values[:, 0]
+    np.testing.assert_allclose(found, [2.25, 3.25, 1.75, 3.75, np.nan, np.nan])
+
+
 def test_nothing_is_adjusted_where_nothing_is_allowed_for():
     design = Design(None, GROUPS, None, indicators(GROUPS))
     assert Adjusted.of(np.ones((24, 3)), design, [Contrast("", np.array([-1, 1.0]))]) is None
@@ -51,6 +58,11 @@ def test_drift_is_a_line_for_each_feature():
     lines = [linregress(order[~np.isnan(each)], each[~np.isnan(each)]) for each in x.T]
     found = Drift.of(x, order, CONSTANT, None, None)
     np.testing.assert_allclose(found.change, [23 * line.slope for line in lines])
+    margins = [
+        23 * line.stderr * t.ppf(0.975, n - 2)
+        for line, n in zip(lines, (~np.isnan(x)).sum(0), strict=True)
+    ]
+    assert found.margin == pytest.approx(np.median(margins))
     expected = false_discovery_control([line.pvalue for line in lines])
     np.testing.assert_allclose(found.qvalue, expected, rtol=1e-6)
 

@@ -32,7 +32,10 @@ def named_by(text, tmp_path):
         CLEAN,
         "Annotations,\n\n" + CLEAN.replace("other,unused", ","),
         CLEAN.removeprefix("id,name\n"),
-        CLEAN.replace("X", "").replace("_", "/"),
+        CLEAN.replace("X", "") + "120.08_1.2,N/A\n",
+        "Annotations,2024\nid,name,mz\n" + CLEAN.removeprefix("id,name\n").replace("\n", ",1\n"),
+        '"mz"\t"adduct"\t"name"\n"X88.04_0.5"\t88\t"[M+H]+"\t"2,3-butanediol"\n'
+        '"X463.2329_7.9"\t463\t"[M+H]+"\t"SM 18:1;O2/16:0"\n',
         "mz\tidentity\tpeak\n463.2\tSM 18:1;O2/16:0\tX463.2329_7.9\n"
         "88\t2,3-butanediol\tX88.04_0.5\n120\tNA\tX120.08_1.2\n",
         "ID;Class;METABOLITE NAME\nX88.04_0.5;diol;2,3-butanediol\n"
@@ -41,6 +44,13 @@ def named_by(text, tmp_path):
 )
 def test_a_sheet_as_users_save_it(text, tmp_path):
     assert named_by(text, tmp_path) == NAMES
+
+
+def test_other_spellings_match_only_where_they_mean_the_same(tmp_path):
+    features = ["Cit+", "Gln+", "Gln-", "100.10", "X5.HT", "Ala."]
+    pd.DataFrame(np.ones((6, 4)), features, [*"abcd"]).to_csv("peaks.csv", index_label="feature")
+    sheet = "id,name\nCit-,a\nGln-,b\ngln+,c\n100.1,d\n5-HT,e\nAla+,f\nAla-,g\n"
+    assert named_by(sheet, tmp_path) == ["", "c", "b", "d", "e", ""]
 
 
 def test_candidates_for_one_feature_are_all_kept(tmp_path):

@@ -161,6 +161,11 @@ def test_groups_that_were_run_in_turn_are_told_of(tmp_path):
     page, _ = report(drifting_study(in_blocks=True), tmp_path, "group")
     assert "so the drift may pass for a real change" in page.text
 
+    obs = {"group": [*"aaaabbbb"], "Run": [1, 2, 3, 4, 5, 1, 2, 3], "Order of injection": range(8)}
+    page, _ = report(AnnData(intensities(8)[0], obs), tmp_path, "group")
+    assert "in the order of what was tested. A drift" in page.text.split("Every feature")[0]
+    assert "These samples could hide a drift" in page.text
+
 
 def test_samples_that_only_sound_like_pools_are_none(tmp_path):
     x, _ = intensities(10)
@@ -170,6 +175,12 @@ def test_samples_that_only_sound_like_pools_are_none(tmp_path):
     page, _ = report(AnnData(x, pd.DataFrame(obs, names)), tmp_path, "group")
     assert "pooled QC" not in page.text
     assert "Not used Liverpool, QC_blank." in page.text
+
+    obs = pd.DataFrame(
+        {"group": [*"aaaaabbbbb"], "reason": ["QC", *[""] * 8, "QC"]}, [*"abcdefghij"]
+    )
+    page, _ = report(AnnData(x, obs), tmp_path, "group", mask_obs=obs["reason"] == "")
+    assert "pooled QC" not in page.text
 
 
 def test_a_large_study_says_what_it_left_out(proteins, tmp_path, monkeypatch):

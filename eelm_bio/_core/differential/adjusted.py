@@ -20,6 +20,7 @@ class Adjusted:
     """All are samples by features."""
 
     values: Floats
+    """NaN also where a value is the only one of its batch, and so says nothing to the test."""
     residuals: Floats
     cell_df: Floats
     """What is left of each cell's freedom. Taking a batch's mean out uses some up."""
@@ -34,6 +35,8 @@ class Adjusted:
         model, seen = LinearModel.of(matrix, design.batches), ~np.isnan(values)
         fit = fit_linear(values, model, cell_df=True)
         effects = model.in_basis(((matrix - matrix[:1]) * kept).T).T @ fit.coefficients
+        if design.batches is not None:
+            seen &= (model.in_batch @ seen.astype(float))[design.batches] > 1
         adjusted = np.where(seen, effects + fit.residuals, np.nan)
         level = np.nansum(values - adjusted, axis=0) / np.maximum(seen.sum(axis=0), 1)
         return cls(adjusted + level, fit.residuals, fit.cell_df)

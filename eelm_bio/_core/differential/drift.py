@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
 from eelm_bio._core.arrays import Bools, Floats, Ints, members_of, row_medians
 from eelm_bio._core.design import indicators, label_codes
@@ -26,6 +26,8 @@ class Drift:
     change: Floats
     """Each feature's, from the first run to the last of the usual batch."""
     qvalue: Floats
+    margin: float
+    """Half of the 95% interval of the median feature's `change`."""
 
     @classmethod
     def of(
@@ -44,9 +46,10 @@ class Drift:
         fit = fit_linear(values[rows], model, model.in_basis(_SLOPE)[None])
         slope, information, squares = fit.effects[0], fit.information[0], fit.squares
         known = (information > 0) & (squares > 0)
-        t = slope * np.sqrt(information * fit.df / np.where(known, squares, np.nan))
+        se = np.sqrt(squares / np.where(known, information * fit.df, np.nan))
         span = np.median([np.ptp(order[rows[own]]) for own in members_of(batches[rows], len(rows))])
-        return cls(slope * span, qvalues(2 * stdtr(fit.df, -np.abs(t))))
+        margin = row_medians(stdtrit(fit.df, 0.975)[None] * se)[0] * span
+        return cls(slope * span, qvalues(2 * stdtr(fit.df, -np.abs(slope / se))), float(margin))
 
     @property
     def drifts(self) -> Bools:

@@ -4,6 +4,7 @@ Widths are in ems, which are multiples of the font's size.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -115,6 +116,8 @@ def _below(ax: Axes) -> tuple[Any, float]:
 
 def title(ax: Axes, text: str, **settings: Any) -> None:
     room = POINTS_PER_INCH * inches(ax)[0] / _TITLE_SIZE
+    if unicodedata.bidirectional(text[:1] or " ") in ("R", "AL"):  # Or "A vs B" would be turned.
+        text = "\N{LEFT-TO-RIGHT MARK}" + text
     ax.set_title(literal(wrapped(text, room)), size=_TITLE_SIZE, **settings)
 
 

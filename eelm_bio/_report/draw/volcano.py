@@ -42,7 +42,10 @@ def volcano(
     left = -reach / 60 if contrast.joint else -reach
     xy = obstacles = np.c_[effect, height]
     if called.any():
-        cut = height[called].min()
+        # The p-value that would just be called in the place of the last one that is.
+        last = np.where(called, height, np.inf).argmin()
+        spare = np.log10(contrast.alpha / (rows["qvalue"].iloc[last] or contrast.alpha))
+        cut = max(height[last] - spare, height[~called].max(initial=0))
         ax.axhline(cut, color=FAINT, linewidth=0.6, linestyle="--", zorder=1)
         obstacles = np.r_[obstacles, np.linspace((left, cut), (reach, cut), 100)]
     unit = f"largest {contrast.unit}, either way" if contrast.joint else contrast.unit

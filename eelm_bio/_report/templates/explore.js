@@ -203,9 +203,11 @@ function strips(cells, chosen, width) {
   const x = { domain: low < high ? [low, high] : [low - 1, high + 1], nice: true, label: page.unit, labelArrow: false };
   const byGroup = d3.sort(d3.group(cells, ({ at }) => samples.codes[at]), ([code]) => code);
   const rows = byGroup.map(([code, own]) => {
-    const gaps = own.filter((cell) => !isMeasured(cell)).map(({ at }) =>
+    const nAlone = own.filter((cell) => cell.isAlone).length;
+    const gaps = own.filter((cell) => !isMeasured(cell) && !cell.isAlone).map(({ at }) =>
       element("i", { class: at === chosen ? "gap chosen" : "gap", role: "img", "aria-label": `${samples.names[at]}\nno value` }));
-    const tally = `${own.length - gaps.length} of ${own.length} measured${gaps.length ? "; gaps:" : ""}`;
+    const tally = `${own.length - gaps.length} of ${own.length} measured`
+      + (nAlone ? `; ${nAlone} not shown, with nothing to compare in the same batch` : "") + (gaps.length ? "; gaps:" : "");
     // Multiples of the golden ratio spread the dots evenly across the strip.
     const across = (_, turn) => (0.5 + turn * 0.618) % 1;
     const strip = Plot.plot({
@@ -233,23 +235,23 @@ function scatter(cells, chosen, width, [name, places]) {
 
 function drawValues(holder, row, chosen) {
   if (row >= page.layers[0].low.length) return holder.append(element("p", {}, "Its values were left out, to keep this page small."));
-  if (!page.layers.some((layer) => valuesOf(layer, row).some(isMeasured))) {
-    return holder.append(element("p", {}, "It has no value, or was left out of the analysis, as a contaminant is."));
-  }
+  const layers = page.layers.filter((layer) => valuesOf(layer, row).some(isMeasured));
+  if (!layers.length) return holder.append(element("p", {}, "It has no value, or was left out of the analysis, as a contaminant is."));
   const plots = element("div");
   const draw = (layer) => {
-    const cells = valuesOf(layer, row), width = holder.clientWidth;
+    const raw = valuesOf(page.layers.at(-1), row), width = holder.clientWidth;
+    const cells = valuesOf(layer, row).map((cell) => ({ ...cell, isAlone: !isMeasured(cell) && isMeasured(raw[cell.at]) }));
     const marked = chosen === undefined ? [] : [" ", named(samples.names[chosen]), " is marked in black."];
     plots.replaceChildren(...strips(cells, chosen, width), element("p", { class: "note" }, "A line marks the median.", ...marked),
       ...samples.along.flatMap((along) => scatter(cells, chosen, width, along)));
   };
-  const choices = page.layers.map((layer, at) => {
+  const choices = layers.map((layer, at) => {
     const button = element("input", { type: "radio", name: "layer", ...(at ? {} : { checked: "" }) });
     button.addEventListener("change", () => draw(layer));
     return element("label", {}, button, " ", named(layer.name));
   });
   holder.append(...(choices.length > 1 ? [element("p", {}, ...choices)] : []), plots);
-  draw(page.layers[0]);
+  draw(layers[0]);
 }
 
 function results(row, columns, views) {
