@@ -96,5 +96,5 @@ eb.pl.heatmap(adata, shown, groupby="dose")
 
 # %% [markdown]
 # `results.xlsx` has a sheet for each contrast. `report.html` is one file that opens in any browser,
-# with what was read and done, each sample's quality, and each contrast's volcano and top proteins.
+# with what was read and done, the samples' quality, the volcanoes, and every protein to look up.
 # [The manual](../docs/differential.md) has the other designs.
