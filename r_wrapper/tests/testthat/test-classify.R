@@ -95,7 +95,7 @@ test_that("a shifted batch is refused, aligned and scored as in Python", {
     ))
     expect_gt(mean(details$class == other$lineage), 0.95)
     expect_equal(attr(details, "alignment")$class_shares, c(0.75, 0.25), tolerance = 0.1)
-    expect_match(readLines(page, warn = FALSE), "Of 30 samples that are <b>B</b>", all = FALSE)
+    expect_match(readLines(page, warn = FALSE), "Of 30 samples that are <b><bdi>B<", all = FALSE)
 
     labels <- replace(tolower(other$lineage), 1:3, "t")
     scores <- suppressWarnings(
