@@ -321,7 +321,7 @@ def _section(contrast: ContrastResult, labels: list[str], drawn: bool) -> dict[s
 
 
 def _explorer(study: _Study, table: pd.DataFrame, var: pd.DataFrame) -> Explorer:
-    settings, tested = table.attrs, study.tested
+    settings, tested, unit = table.attrs, study.tested, counted_unit(table)
     table = pd.DataFrame(table, copy=False)  # Without the attrs, which each column would copy.
 
     def by_contrast(*names: str) -> list[np.ndarray]:
@@ -344,8 +344,8 @@ def _explorer(study: _Study, table: pd.DataFrame, var: pd.DataFrame) -> Explorer
     columns.append(
         Column("Values", "values", [*by_contrast("n_group", "n_reference", "absent"), compares])
     )
-    if (unit := settings.get("rolled_up_from")) and COUNTED in var:
-        columns.append(Column(unit.capitalize(), "count", [var[COUNTED].to_numpy(float)]))
+    if unit is not None:
+        columns.append(Column(unit.capitalize(), "count", by_contrast(COUNTED)))
 
     layers = {"normalised" if settings["normalize"] else "as measured": study.values}
     if tested.adjusted is not None:
