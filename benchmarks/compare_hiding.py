@@ -42,7 +42,7 @@ def case(truth: np.ndarray, lost: np.ndarray, hiding: str) -> dict[str, float]:
     truth, lost = truth[:, kept], lost[:, kept]
     x, methods = np.where(lost, np.nan, truth), ["eelm", *FOR_ANY_GAPS, *FOR_LOW_GAPS]
     settings = ComparisonSettings(methods, (0.05, 0.1, 0.2), 1, hiding, None, None, seed=0)
-    names = {"feature_names": range(x.shape[1])}
+    names = {"sample_names": range(len(x)), "feature_names": range(x.shape[1])}
     result = compare(x, ValueType.of(x), settings, design=Design(), n_jobs=None, **names)
     filler = Filler(result.data, replace(settings, pattern="data"), None)
     true = pd.Series(

@@ -109,6 +109,7 @@ def compare_imputers(
         value_type,
         settings,
         design=Design.of(batches=batches),
+        sample_names=adata.obs_names,
         feature_names=adata.var_names[use],
         n_jobs=n_jobs,
     )

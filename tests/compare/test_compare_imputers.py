@@ -219,6 +219,13 @@ def test_the_report_on_complete_data_says_what_was_left_out(truth, tmp_path):
     assert "There are none." in Page(path).text
 
 
+def test_an_error_names_the_sample(adata):
+    adata.obs_names = [f"mouse{at}" for at in range(adata.n_obs)]
+    adata.X[3, 7] = np.inf
+    with pytest.raises(ValueError, match="mouse3"):
+        eb.tl.compare_imputers(adata, methods="mean", **QUICK)
+
+
 def test_the_core_imports_no_container_library():
     code = (
         "import sys, eelm_bio._core.compare, eelm_bio._report.page;"

@@ -135,11 +135,12 @@ def compare(
     settings: ComparisonSettings,
     *,
     design: Design,
+    sample_names: Sequence[Any],
     feature_names: Sequence[Any],
     n_jobs: int | None,
 ) -> Comparison:
     """`values` are samples by features in the data's units, with NaN at every gap."""
-    data = _prepared(values, value_type, settings, design, feature_names, n_jobs)
+    data = _prepared(values, value_type, settings, design, sample_names, feature_names, n_jobs)
     if settings.pattern == "auto":
         settings = replace(settings, pattern="data" if data.censored else "random")
     if settings.pattern == "data" and data.missingness is None:
@@ -157,6 +158,7 @@ def _prepared(
     value_type: ValueType,
     settings: ComparisonSettings,
     design: Design,
+    sample_names: Sequence[Any],
     feature_names: Sequence[Any],
     n_jobs: int | None,
 ) -> ComparedData:
@@ -176,6 +178,7 @@ def _prepared(
         Options(seed=settings.seed),
         value_type,
         design=design,
+        sample_names=[str(sample_names[at]) for at in rows],
         feature_names=[str(feature_names[at]) for at in columns],
         n_jobs=n_jobs,
     )
