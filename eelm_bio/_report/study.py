@@ -18,8 +18,15 @@ from matplotlib.axes import Axes
 
 from eelm_bio._core.arrays import Floats, Ints
 from eelm_bio._core.differential.table import Answer
-from eelm_bio._core.samples import distances, principal_components, similar_together, z_scores
+from eelm_bio._core.samples import (
+    Components,
+    distances,
+    principal_components,
+    similar_together,
+    z_scores,
+)
 from eelm_bio._core.values import ValueType
+from eelm_bio._runtime.messages import in_words
 
 from .contrasts import COUNTED, ContrastResult, counted_unit, each_contrast
 from .draw import gaps, heatmap, volcano
@@ -148,8 +155,7 @@ class _Study:
 
     @property
     def allowed(self) -> str:
-        *first, last = self.tested.allowed_for or ["the design"]
-        return f"{', '.join(first)} and {last}" if first else last
+        return in_words(self.tested.allowed_for or ["the design"])
 
     @property
     def side_by_side(self) -> bool:
@@ -208,35 +214,41 @@ def _quality(study: _Study) -> dict[str, Picture]:
 
 def _relations(study: _Study) -> dict[str, Picture]:
     tested = study.tested
-    grouping, (raw, *batched) = (tested.codes, tested.groups), _pcas(study, study.values, True)
-    pictures = {"pca": raw, **dict(zip(["batches"], batched, strict=False))}
+    grouping, raw = (tested.codes, tested.groups), _components(study, study.values)
+    pictures = {"pca": _pca(study, raw)}
+    batches = tested.sheet.get(tested.settings["batch_key"])
+    if batches is not None and 1 < batches.nunique() <= _MOST_BATCHES:
+        pictures["batches"] = _pca(study, raw, batches)
     pictures["distances"] = picture(HALF, draw.distance_map, tested.distances, *grouping)
     if tested.adjusted is not None:
-        (pictures["adjusted_pca"],) = _pcas(study, tested.as_tested)
+        pictures["adjusted_pca"] = _pca(study, _components(study, tested.as_tested))
         pictures["raw_distances"] = picture(
             HALF, draw.distance_map, distances(tested.values), *grouping
         )
     # One poor sample can take both components for itself.
     if 0 < tested.flagged.sum() < len(tested.rows) - 2:
         inliers = np.where(tested.flagged[:, None], np.nan, tested.as_tested)
-        (pictures["inliers"],) = _pcas(study, inliers)
+        pictures["inliers"] = _pca(study, _components(study, inliers))
     return pictures
 
 
-def _pcas(study: _Study, values: Floats, by_batch: bool = False) -> list[Picture]:
-    """Coloured by what was tested, and then by batch. They name outliers, and all of a few samples.
+def _components(study: _Study, values: Floats) -> Components:
+    """Any rows of `values` past the tested samples are pools, which do not shape the axes."""
+    return principal_components(values, fitted=np.arange(len(values)) < len(study.tested.rows))
 
-    Any further rows of `values` are pools, which do not shape the axes.
-    """
+
+def _pca(study: _Study, components: Components, by: pd.Series | None = None) -> Picture:
+    """Coloured `by` a column or by what was tested. It names outliers, and all of a few samples."""
     tested, count = study.tested, len(study.tested.rows)
-    components = principal_components(values, fitted=np.arange(len(values)) < count)
+    codes, groups = (tested.codes, tested.groups) if by is None else group_codes(by)
+    slope = tested.slope if by is None else None
     xy, pools = np.split(components.scores, [count])
     named = np.argsort(~tested.flagged, kind="stable")
     named = named[
         np.isfinite(xy[named, 0]) & (tested.flagged[named] | (count <= _MOST_NAMED_POINTS))
     ]
 
-    def plot(ax: Axes, codes: Ints, groups: list[str], slope: str | None) -> list[Dots]:
+    def plot(ax: Axes) -> list[Dots]:
         draw.components(ax, components.scores, components.explained, (1, 2))
         if slope is None:
             draw.points_by_group(ax, xy, codes, groups, pools=pools)
@@ -245,11 +257,7 @@ def _pcas(study: _Study, values: Floats, by_batch: bool = False) -> list[Picture
         draw.name_points(ax, components.scores, named, [study.axis.names[at] for at in named])
         return [Dots(components.scores, "samples")]
 
-    colourings = [(tested.codes, tested.groups, tested.slope)]
-    batches = tested.sheet.get(tested.settings["batch_key"])
-    if by_batch and batches is not None and 1 < batches.nunique() <= _MOST_BATCHES:
-        colourings.append((*group_codes(batches), None))
-    return [picture(HALF, plot, *colouring) for colouring in colourings]
+    return picture(HALF, plot)
 
 
 def _drift(study: _Study) -> dict[str, Picture]:

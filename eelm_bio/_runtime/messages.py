@@ -67,6 +67,12 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
+def in_words(names: Iterable[str]) -> str:
+    """All of one name or more, as in a sentence: "a, b and c"."""
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{option(name, value)} is unknown. Choose from {listing(choices, 20)}.")

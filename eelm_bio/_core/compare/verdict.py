@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from eelm_bio._core.arrays import Floats, Ints
+from eelm_bio._runtime.messages import in_words
 
 from .methods import label
 
@@ -87,8 +88,7 @@ def _outcome(standings: Standings, where: str) -> list[str]:
     last_tied = standings.tied_until()[0]
     other = names.index("eelm") if "eelm" in names[1:] else 1
     winner, loser = label(names[0]), label(names[other])
-    *ahead, last = map(label, names[: last_tied + 1])
-    leaders = f"{', '.join(ahead)} and {last}" if ahead else last
+    leaders, last = in_words(map(label, names[: last_tied + 1])), label(names[last_tied])
     if other <= last_tied:
         sentences = [
             f"{leaders} did equally well {where}.",

@@ -187,9 +187,9 @@ def row_height(names: Iterable[str], most_lines: int) -> float:
     return (lines * LINE_HEIGHT + 0.25) * NAME_SIZE / POINTS_PER_INCH
 
 
-def name_columns(ax: Axes, middles: Floats, names: Sequence[str], size: float = NAME_SIZE) -> bool:
+def name_columns(ax: Axes, middles: Floats, names: Sequence[str]) -> bool:
     """Names under the x axis, if each fits there on three lines without breaking a word."""
-    rooms = _rooms(ax, middles, 0) / size - 0.6
+    rooms = _rooms(ax, middles, 0) / NAME_SIZE - 0.6
     pairs = list(zip(names, rooms, strict=True))
     if any(
         width(piece.rstrip()) > room for name, room in pairs for piece in _SYLLABLE.findall(name)
@@ -197,7 +197,7 @@ def name_columns(ax: Axes, middles: Floats, names: Sequence[str], size: float = 
         return False
     labels = [wrapped(name, room) for name, room in pairs]
     if fits := max(map(n_lines, labels)) <= 3:
-        ax.set_xticks(middles, map(literal, labels), fontsize=size)
+        ax.set_xticks(middles, map(literal, labels), fontsize=NAME_SIZE)
     return fits
 
 
